@@ -1,0 +1,1 @@
+"""Prefect: what runs, and when. No algorithms."""

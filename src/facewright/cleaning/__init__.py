@@ -1,0 +1,1 @@
+"""CAST: cleaning automatically by self-training (Zhu et al., arXiv 2103.04098)."""

@@ -1,0 +1,1 @@
+"""The FaceSet, and one reader or writer per outside format."""

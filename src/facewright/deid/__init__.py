@@ -1,0 +1,1 @@
+"""De-identification: the generator, the release and its privacy audit."""

@@ -1,0 +1,1 @@
+"""The demo's photos, its planted label noise and its score."""

@@ -1,0 +1,9 @@
+"""The error that users see."""
+
+
+class UserError(Exception):
+    """A problem that the user can fix. The message names the place, the cause and the way out.
+
+    The command line prints it without a traceback, and the flow does not retry it. One raised
+    inside a stage reaches Prefect's log, so it must not name a person or a photo.
+    """

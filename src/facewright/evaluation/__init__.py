@@ -1,0 +1,1 @@
+"""Verification metrics and the protocols that use them."""

@@ -1,0 +1,1 @@
+"""From photos to aligned crops, and from crops to embeddings."""

@@ -1,0 +1,1 @@
+"""Detection, alignment and embedding, and the packs that supply their weights."""

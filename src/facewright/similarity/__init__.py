@@ -1,0 +1,1 @@
+"""Blocked cosine kernels, shared by cleaning, evaluation and the privacy audit."""

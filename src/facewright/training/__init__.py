@@ -1,0 +1,1 @@
+"""Margin-softmax training, and the loop that every trained model shares."""

@@ -1,0 +1,1 @@
+"""A user's folder: its settings, its pinned inputs and its DVC pipeline."""
