@@ -1,0 +1,31 @@
+"""Settings for evaluation and for the promotion gate."""
+
+from pydantic import Field
+
+from facewright.config import Config
+
+
+class EvaluateConfig(Config):
+    """How a recogniser is measured on held-out people."""
+
+    resamples: int = Field(1000, ge=100, le=10_000)
+    """Bootstrap resamples of the identities behind each interval."""
+    confidence: float = Field(0.95, ge=0.5, le=0.999)
+    """The confidence level of the intervals."""
+    seed: int = Field(0, ge=0)
+    """The seed of the resampling."""
+    latency_images: int = Field(50, ge=1, le=10_000)
+    """Images timed for the FRUITS latency, after a warm-up."""
+
+
+class PromotionConfig(Config):
+    """When a student takes the place of its teacher."""
+
+    error_rate: float = Field(0.05, ge=0.001, le=0.2)
+    """The accepted chance of promoting a student that is no better than its teacher."""
+    min_identities: int = Field(4, ge=3)
+    """With fewer validation people who have two or more faces, the teacher stays."""
+    resamples: int = Field(1000, ge=100, le=10_000)
+    """Paired bootstrap resamples of the identities."""
+    seed: int = Field(0, ge=0)
+    """The seed of the resampling."""
