@@ -1,0 +1,43 @@
+"""Settings for cleaning. None is a cosine: those are derived from each teacher's own scores."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from facewright.config import Config
+
+MIN_FACES = 3
+"""The fewest distinct photos that can vouch for each other."""
+
+
+class DeduplicateConfig(Config):
+    """What counts as a copy of a photo."""
+
+    copy_correlation: float = Field(0.97, gt=0, le=1)
+    """Two crops are copies if their fine detail, once registered, correlates at least this well."""
+
+
+class CleanConfig(DeduplicateConfig):
+    """One round of CAST."""
+
+    min_samples: int = Field(3, ge=2, le=100)
+    """DBSCAN's neighbours, the face itself included, that make a face the core of a cluster."""
+    merge: bool = True
+    """Merge labels that are one person, and drop the smaller of two that may be."""
+    move: bool = True
+    """Move a face that does not fit its label to the person whom it certainly shows."""
+
+
+class SplitConfig(Config):
+    """How many people are held out of training."""
+
+    test_share: float = Field(0.1, gt=0, lt=1)
+    """The share of identity ids kept for the final evaluation."""
+    validation_share: float = Field(0.1, gt=0, lt=1)
+    """The share of identity ids kept for judging students."""
+
+    @model_validator(mode="after")
+    def _leave_people_to_train_on(self) -> Self:
+        if self.test_share + self.validation_share >= 1:
+            raise ValueError("test_share and validation_share must add up to less than 1")
+        return self
