@@ -1,0 +1,63 @@
+"""Settings for the de-identifier and for the privacy audit."""
+
+from pydantic import Field
+
+from facewright.config import Config, Device, Precision
+from facewright.training.config import RunConfig
+
+_FEWEST_STEPS = 1200
+_MOST_CPU_STEPS = 8000
+_GPU_STEPS = 100_000
+_STEPS_PER_FACE = 1.7
+
+
+class GeneratorConfig(RunConfig):
+    """The identity-conditioned GAN. A loss whose weight is 0 is switched off."""
+
+    batch_size: int = Field(default=8, ge=2)
+    """Faces in each step. Each is generated twice: as itself, and as somebody new."""
+    warmup_share: float = Field(default=0.03, ge=0, lt=1)
+    """The share of the steps over which the rate rises. It then falls linearly towards zero."""
+    width: int = Field(default=16, ge=4, le=128)
+    """Channels at the U-Net's finest level. Each of its three halvings doubles them."""
+    identity_dims: int = Field(default=48, ge=32, le=128)
+    """Principal components of the guide's embeddings that make up an identity vector."""
+    adversarial_weight: float = Field(default=0.2, ge=0)
+    """How much both branches must fool the discriminator."""
+    reconstruction_weight: float = Field(default=5.0, ge=0)
+    """How much a face generated from its own identity must match the photo, pixel by pixel."""
+    ssim_weight: float = Field(default=1.0, ge=0)
+    """How much that face must match the photo in local structure."""
+    identity_weight: float = Field(default=1.0, ge=0)
+    """How much a new face must show its target identity, in the guide's eyes."""
+    separation_weight: float = Field(default=1.0, ge=0)
+    """How much a new face must keep away from its original and from every training person."""
+
+
+class AuditConfig(Config):
+    """What a candidate must meet. A `max_` limit is on top of what luck alone could give."""
+
+    false_accept_rate: float = Field(default=1e-3, gt=0, le=0.1)
+    """The share of strangers' pairs that may match, which sets the threshold of a match."""
+    max_reidentification: float = Field(default=0.03, ge=0, le=1)
+    """The share of a person's (released, original) pairs that match, averaged over people."""
+    max_rank1: float = Field(default=0.05, ge=0, le=1)
+    """The share of a person's released faces whose nearest original is theirs, averaged."""
+    max_impersonation: float = Field(default=0.05, ge=0, le=1)
+    """The share of a person's released faces that look like another real person, averaged."""
+    min_detection: float = Field(default=0.95, ge=0, le=1)
+    """The share of released faces in which the detector must still find a face."""
+    min_original_tar: float = Field(default=0.5, gt=0, le=1)
+    """A recogniser that matches less of the originals than this cannot vouch for a release."""
+    min_people: int = Field(default=10, ge=2)
+    """With fewer people, luck could hide a leak, and the audit is inconclusive."""
+
+
+def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) -> int:
+    """Give the training steps that suit this many training faces on this hardware."""
+    if device == "cuda":
+        return _GPU_STEPS
+    on_two_cores = min(max(_STEPS_PER_FACE * faces, _FEWEST_STEPS), _MOST_CPU_STEPS)
+    # Batches this small gain less and less from more cores, and nothing beyond eight.
+    speed = (min(cores, 8) / 2) ** 0.7 * (1 if precision == "bf16" else 0.5)
+    return int(round(on_two_cores * speed, -1))
