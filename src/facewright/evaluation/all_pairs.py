@@ -74,7 +74,7 @@ def _intervals(
     # A few people with many photos hold most pairs, and then count as only a few.
     people = max(genuine.sum() ** 2 / (genuine @ genuine), 2)
     z = critical_value((1 - config.confidence) / 2, people)
-    weights = np.ones(len(genuine), np.float32)
+    weights = (genuine > 0).astype(np.float32)
     resampled = resampled_fnmr(pairs, rates, weights, config.resamples, config.seed)
     low, high = np.quantile(resampled, [ndtr(-z), ndtr(z)], axis=0)
 

@@ -15,9 +15,9 @@ def resampled_fnmr(
 ) -> NDArray[np.float64]:
     """Give the FNMR of each resample at each FMR, at the resample's own thresholds.
 
-    `weights` gives the weight of each person's genuine pairs. The draws depend only on the seed
-    and the identities, so two models' rows are paired. A draw without both kinds of pair is
-    drawn again; the set itself must have both.
+    `weights` gives the weight of each genuine pair of each person, zero for one who has none.
+    The draws depend only on the seed and the identities, so two models' rows are paired. A draw
+    without both kinds of pair is drawn again; the set itself must have both.
     """
     random = np.random.default_rng(seed)
     faces, impostors = pairs.faces_per_person.astype(np.float64), pairs.impostors
