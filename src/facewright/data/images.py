@@ -1,0 +1,70 @@
+"""Decodes photos of any common kind to upright 8-bit RGB."""
+
+import io
+import struct
+import warnings
+from typing import Literal, NamedTuple
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from facewright.arrays import Image
+
+MAX_PIXELS = 200_000_000
+# Pillow's own limit is lower: it would refuse photos that are within ours.
+PIL.Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+# Pillow reads more than these, but some of the rest by running other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF")
+_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
+
+Fault = Literal["not_an_image", "corrupt", "too_large"]
+
+
+class BadImageError(Exception):
+    """Bytes that give no picture."""
+
+    def __init__(self, reason: Fault) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class Decoded(NamedTuple):
+    """A photo's pixels, each of which spans `reduction` pixels of the original."""
+
+    image: Image
+    reduction: int
+
+
+def decode_image(data: bytes, enough: int | None = None) -> Decoded:
+    """Decode a photo's first frame, turned as its EXIF says, over white where it is transparent.
+
+    With `enough`, a JPEG is decoded at a half, a quarter or an eighth of its size, which is
+    several times faster, if both sides keep that many pixels.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about metadata, which is not used
+            photo = PIL.Image.open(io.BytesIO(data), formats=_FORMATS)
+            width = photo.width
+            if width * photo.height > MAX_PIXELS:
+                raise BadImageError("too_large")
+            if enough:
+                photo.draft(None, (enough, enough))
+            reduction = round(width / photo.width)
+            PIL.ImageOps.exif_transpose(photo, in_place=True)
+            return Decoded(np.asarray(_to_rgb(photo)), reduction)
+    except PIL.UnidentifiedImageError:
+        raise BadImageError("not_an_image") from None
+    except PIL.Image.DecompressionBombError:
+        raise BadImageError("too_large") from None
+    except _DECODER_ERRORS as error:
+        raise BadImageError("corrupt") from error
+
+
+def _to_rgb(photo: PIL.Image.Image) -> PIL.Image.Image:
+    if photo.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip to white
+        photo = PIL.Image.fromarray((np.asarray(photo) >> 8).clip(0, 255).astype(np.uint8))
+    if photo.has_transparency_data:
+        white = PIL.Image.new("RGBA", photo.size, "white")
+        photo = PIL.Image.alpha_composite(white, photo.convert("RGBA"))
+    return photo if photo.mode == "RGB" else photo.convert("RGB")

@@ -1,0 +1,16 @@
+"""How photos become a FaceSet."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from facewright.config import Config
+
+
+class IngestConfig(Config):
+    """Settings of the ingest stage."""
+
+    shards: int = Field(default=8, ge=1, le=512)
+    """Files that the crops are spread over. One person's faces share a file."""
+    choose: Literal["largest", "central"] = "largest"
+    """Which face to keep from a photo that shows several."""

@@ -1,0 +1,12 @@
+"""Which models detect and embed faces."""
+
+from pydantic import Field
+
+from facewright.config import Config
+
+
+class ModelsConfig(Config):
+    """The model pack."""
+
+    pack: str = Field(default="offline", min_length=1)
+    """`offline`, `opencv`, or the path of an ONNX recogniser to use with the offline detector."""

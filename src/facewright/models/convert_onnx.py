@@ -1,0 +1,1 @@
+"""Brings outside ONNX models to the interfaces that Facewright runs."""

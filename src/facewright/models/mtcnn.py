@@ -1,0 +1,120 @@
+"""MTCNN (Zhang et al., arXiv 1604.02878), searched from large faces to small ones."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+
+from facewright.arrays import FloatArray, Image
+from facewright.models.boxes import Face, overlaps, squares, suppress
+from facewright.models.pyramid import Pyramid, tiles
+from facewright.models.runtime import open_session
+
+_SMALLEST_FACE = 20
+_LEVEL_RATIO = 2**0.5
+_WINDOW, _STRIDE = 12, 2
+_MARGIN = 2  # around each level, for faces that fill the photo or touch its edge
+_TILE = 256
+_PATCHES_PER_RUN = 64
+_PNET_SCORE, _RNET_SCORE, _ONET_SCORE = 0.6, 0.7, 0.8
+_MIRRORED_POINTS = [1, 0, 2, 4, 3]
+
+
+def _moved(boxes: FloatArray, offsets: FloatArray) -> FloatArray:
+    """Shift the sides of square boxes by offsets given in box sides."""
+    return boxes + offsets * (boxes[:, 2:3] - boxes[:, 0:1])
+
+
+def _is_known(box: FloatArray, faces: list[Face]) -> bool:
+    known = np.array([face.box_xyxy for face in faces]).reshape(-1, 4)
+    return bool((overlaps(box, known, of_smaller=True) > 0.7).any())
+
+
+class Mtcnn:
+    """The cascade of P-Net, R-Net and O-Net."""
+
+    def __init__(self, files: Sequence[Path], threads: int) -> None:
+        self._pnet, self._rnet, self._onet = (open_session(file, threads) for file in files)
+
+    def search(self, image: Image) -> Iterator[tuple[list[Face], float]]:
+        """Yield, level by level, the faces so far and a size that no later face will exceed."""
+        pyramid, faces = Pyramid(image), list[Face]()
+        widest = min(image.shape[:2]) * _WINDOW / (_WINDOW - 2 * _MARGIN)
+        levels = int(np.log(widest / _SMALLEST_FACE) / np.log(_LEVEL_RATIO)) + 1
+        for level in reversed(range(levels)):
+            window = _SMALLEST_FACE * _LEVEL_RATIO**level
+            for box in self._screen(pyramid, self._propose(pyramid, window / _WINDOW)):
+                if not _is_known(box, faces):
+                    face = self._confirm(pyramid, box)
+                    if face and not _is_known(face.box_xyxy, faces):
+                        faces.append(face)
+            yield faces, window * _REACH
+
+    def _propose(self, pyramid: Pyramid, step: float) -> FloatArray:
+        """Slide P-Net over the image shrunk `step` times, in tiles that bound the memory."""
+        spans = [
+            tiles(_STRIDE * (ceil(side / step / _STRIDE) + _MARGIN), _TILE, _WINDOW - _STRIDE)
+            for side in (pyramid.width, pyramid.height)
+        ]
+        proposals = []
+        for (left, width), (top, height) in product(*spans):
+            corner = complex(left - _MARGIN, top - _MARGIN) * step
+            view = pyramid.view(corner, step, max(width, _WINDOW), max(height, _WINDOW))
+            offsets, scores = self._pnet.run(None, {"pixels": view[None].astype(np.float32)})
+            rows, columns = np.nonzero(scores[0, 1] > _PNET_SCORE)
+            if len(rows):
+                starts = np.stack([columns, rows], axis=1) * _STRIDE + (left, top) - _MARGIN
+                windows = (np.hstack([starts, starts + _WINDOW]) * step).astype(np.float32)
+                boxes = squares(_moved(windows, offsets[0][:, rows, columns].T))
+                proposals.append(boxes[suppress(boxes, scores[0, 1, rows, columns], 0.6)])
+        return np.concatenate(proposals) if proposals else np.empty((0, 4), np.float32)
+
+    def _screen(self, pyramid: Pyramid, proposals: FloatArray) -> FloatArray:
+        """Give the proposals that R-Net accepts, corrected, best first."""
+        if not len(proposals):
+            return proposals
+        results = []
+        for start in range(0, len(proposals), _PATCHES_PER_RUN):
+            patches = [
+                pyramid.view(complex(left, top), (right - left) / 24, 24, 24)
+                for left, top, right, _ in proposals[start : start + _PATCHES_PER_RUN].tolist()
+            ]
+            results.append(self._rnet.run(None, {"pixels": np.array(patches, np.float32)}))
+        offsets, scores = map(np.concatenate, zip(*results, strict=True))
+        passed = scores[:, 1] > _RNET_SCORE
+        boxes = _moved(proposals[passed], offsets[passed])
+        return boxes[suppress(boxes, scores[passed, 1], 0.5)]
+
+    def _confirm(self, pyramid: Pyramid, box: FloatArray) -> Face | None:
+        """Let O-Net judge a box, and place its sides and landmarks."""
+        square = squares(box[None])
+        left, top, right, _ = square[0].tolist()
+        patch = pyramid.view(complex(left, top), (right - left) / 48, 48, 48)
+        offsets, points, scores = self._onet.run(None, {"pixels": patch[None].astype(np.float32)})
+        if scores[0, 1] <= _ONET_SCORE:
+            return None
+        landmarks = points.reshape(2, 5).T * (right - left) + square[0, :2] - _SHIFT
+        return Face(_moved(square, offsets)[0], landmarks, float(scores[0, 1]))
+
+    def refine(self, image: Image, face: Face) -> Face:
+        """Place the landmarks again, on the face centred and upright, and on its mirror image."""
+        left, top, right, _ = squares(face.box_xyxy[None])[0].tolist()
+        points = face.landmarks @ np.array([1, 1j])
+        across = points[1] - points[0] + points[4] - points[3]
+        side = (right - left) * np.exp(1j * np.angle(across))
+        corner = complex(left, top) + (right - left - side) * (0.5 + 0.5j)
+        patch = Pyramid(image).view(corner, side / 48, 48, 48)
+        pixels = np.array([patch, patch[:, ::-1]], np.float32)
+        (x, y), (mirror_x, mirror_y) = self._onet.run(["points"], {"pixels": pixels})[0].reshape(
+            2, 2, 5
+        )
+        mirrored = (1 - mirror_x + 1j * mirror_y)[_MIRRORED_POINTS]
+        points = corner + side * (x + 1j * y + mirrored) / 2
+        landmarks = np.stack([points.real, points.imag], axis=1, dtype=np.float32) - _SHIFT
+        return Face(face.box_xyxy, landmarks, face.score)
+
+
+_REACH = 0.9
+_SHIFT = 0.5

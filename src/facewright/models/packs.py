@@ -1,0 +1,150 @@
+"""Packs: a detector and a recogniser, ready to run, with their fingerprints and licences.
+
+Converters are imported only to fill the cache, so that finding a pack again is quick.
+"""
+
+import hashlib
+import sys
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Literal
+
+from facewright.errors import UserError
+from facewright.files import sha256
+from facewright.models.cache import cached
+from facewright.models.hub import HubFile, HubUnavailableError, fetch
+
+YUNET = HubFile("opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx", sha256=None)
+SFACE = HubFile(
+    "opencv/face_recognition_sface",
+    "face_recognition_sface_2021dec.onnx",
+    sha256="0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
+)
+_DLIB_WEIGHTS = "face_recognition_models/models/dlib_face_recognition_resnet_model_v1.dat"
+_RECOGNISER = "recogniser.onnx"
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Where a pack's ONNX files are."""
+
+    name: str
+    detector_kind: Literal["mtcnn", "yunet"]
+    detector: tuple[Path, ...]
+    recogniser: Path
+    licences: tuple[str, ...]
+
+    @property
+    def detector_fingerprint(self) -> str:
+        """A hash of the detector's files."""
+        return hashlib.sha256("".join(map(sha256, self.detector)).encode()).hexdigest()
+
+    @property
+    def recogniser_fingerprint(self) -> str:
+        """The SHA-256 of the recogniser's file."""
+        return sha256(self.recogniser)
+
+
+def find_pack(name: str | None) -> Pack:
+    """Find `offline`, `opencv` or an ONNX recogniser's path, fetching and converting if need be.
+
+    With no name this is `opencv` where the hub gives it, and otherwise `offline`.
+    """
+    if name == "offline":
+        return _with_mtcnn(name, _dlib(), "dlib's face ResNet: public domain (CC0-1.0)")
+    if name is not None and name != "opencv":
+        path = Path(name).expanduser().absolute()
+        return _with_mtcnn(str(path), _own(path), f"{path.name}: licence not known to Facewright")
+    try:
+        return _opencv()
+    except HubUnavailableError as error:
+        if name:
+            raise
+        print(f"Using the offline models: {error.cause}.", file=sys.stderr)
+        return find_pack("offline")
+
+
+def _installed(package: str, file: str) -> tuple[Path, str]:
+    """Locate a package's file and version. Importing these packages would fail."""
+    try:
+        found = metadata.distribution(package)
+    except metadata.PackageNotFoundError:
+        raise UserError(
+            f"The offline models need the package {package}. Install it: pip install {package}"
+        ) from None
+    return Path(str(found.locate_file(file))), found.version
+
+
+def _with_mtcnn(name: str, recogniser: Path, licence: str) -> Pack:
+    weights, version = _installed("mtcnn", "mtcnn/assets/weights")
+    files = ("pnet.onnx", "rnet.onnx", "onet.onnx")
+
+    def build(folder: Path) -> None:
+        from facewright.models.convert_mtcnn import patch_network, proposal_network
+
+        networks = (
+            proposal_network(weights / "pnet.lz4"),
+            patch_network(weights / "rnet.lz4", 24),
+            patch_network(weights / "onet.lz4", 48),
+        )
+        for file, network in zip(files, networks, strict=True):
+            (folder / file).write_bytes(network.SerializeToString())
+
+    folder = cached("mtcnn", version, build)
+    detector = tuple(folder / file for file in files)
+    return Pack(name, "mtcnn", detector, recogniser, ("MTCNN: MIT", licence))
+
+
+def _dlib() -> Path:
+    weights, version = _installed("face-recognition-models", _DLIB_WEIGHTS)
+
+    def build(folder: Path) -> None:
+        from facewright.models.convert_dlib import dlib_recogniser
+
+        (folder / _RECOGNISER).write_bytes(dlib_recogniser(weights).SerializeToString())
+
+    return cached("dlib", version, build) / _RECOGNISER
+
+
+def _opencv() -> Pack:
+    yunet, sface = fetch(YUNET), fetch(SFACE)
+
+    def build(folder: Path) -> None:
+        from facewright.models.convert_onnx import with_any_image_size
+
+        (folder / "yunet.onnx").write_bytes(with_any_image_size(yunet).SerializeToString())
+
+    detector = cached("yunet", sha256(yunet), build) / "yunet.onnx"
+    recogniser = _conventional(sface, takes_pixels=True)
+    return Pack("opencv", "yunet", (detector,), recogniser, ("YuNet: MIT", "SFace: Apache-2.0"))
+
+
+def _own(path: Path) -> Path:
+    if not path.is_file():
+        raise UserError(
+            f"{path}: {'is a folder' if path.is_dir() else 'no such model pack or file'}. "
+            "Give offline, opencv, or the path of an ONNX recogniser."
+        )
+    return _conventional(path, takes_pixels=None)
+
+
+def _conventional(path: Path, takes_pixels: bool | None) -> Path:
+    """Give `path` if it follows the recogniser convention, or else a converted copy."""
+    # Exporters put large weights beside the graph under one of these names.
+    sidecars = [path.with_name(path.name + ending) for ending in (".data", "_data")]
+    try:
+        hashes = [sha256(file) for file in (path, *sidecars) if file.exists()]
+    except OSError as error:
+        raise UserError(f"{error.filename}: {error.strerror}. Make it readable.") from error
+
+    def build(folder: Path) -> None:
+        from facewright.models.convert_onnx import conventional_recogniser
+
+        if converted := conventional_recogniser(path, sidecars, takes_pixels):
+            (folder / _RECOGNISER).write_bytes(converted.SerializeToString())
+        else:
+            (folder / "used-as-is").touch()
+
+    folder = cached("recogniser", f"{hashes} {takes_pixels}", build)
+    return path if (folder / "used-as-is").exists() else folder / _RECOGNISER
