@@ -1,0 +1,90 @@
+"""The audit's measurements. Every share is averaged over people, not over photos."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
+from facewright.deid.inspection import Inspection
+from facewright.deid.linkage import Shares, impostor_pairs, link, per_person
+from facewright.evaluation.rates import allowed_errors
+
+LOOKALIKE_SHARE = 0.05
+"""A face impersonates somebody if it is nearer to them than all but this share of the originals
+are to their nearest stranger."""
+
+_BINS = 60
+
+
+class Measurements(NamedTuple):
+    """Aggregates only. A figure that the faces cannot support is absent."""
+
+    figures: dict[str, float]
+    histograms: dict[str, Any]
+
+
+def _usable_rate(wanted: float, pairs: int) -> float:
+    """Give `wanted`, or the smallest rate that lets one pair through if that is larger."""
+    return wanted if allowed_errors(wanted, pairs) else 1 / max(pairs, 1)
+
+
+def _histogram(series: dict[str, FloatArray]) -> dict[str, Any]:
+    finite = {name: scores[np.isfinite(scores)] for name, scores in series.items()}
+    edges = np.histogram_bin_edges(np.concatenate(list(finite.values())).astype(float), _BINS)
+    counts = {name: np.histogram(scores, edges)[0].tolist() for name, scores in finite.items()}
+    return {"edges": edges.tolist(), "series": counts, "marks": {}}
+
+
+def measure(
+    originals: Embeddings,
+    inspection: Inspection,
+    identities: IntArray,
+    unseen: BoolArray,
+    false_accept_rate: float,
+) -> Measurements:
+    """Measure a candidate for everybody, and again for the people unseen in training."""
+    pairs = impostor_pairs(identities)
+    rate = _usable_rate(false_accept_rate, pairs)
+    released = link(inspection.released, originals, identities, rate, own_photo=True)
+    blanked = link(inspection.blanked, originals, identities, rate, own_photo=True)
+    before = link(originals, originals, identities, rate, own_photo=False)
+    after = link(inspection.released, inspection.released, identities, rate, own_photo=False)
+    lookalike = np.quantile(before.nearest_stranger, 1 - LOOKALIKE_SHARE, method="higher")
+    shares: dict[str, Shares] = {
+        "reidentification": released.matched,
+        "rank1": released.first,
+        "impersonation": (released.nearest_stranger > lookalike).astype(np.float64),
+        "detection": inspection.detected.astype(np.float64),
+        "blanked_reidentification": blanked.matched,
+        "blanked_rank1": blanked.first,
+        "original_tar": before.matched,
+        "original_rank1": before.first,
+        "released_tar": after.matched,
+        "released_rank1": after.first,
+    }
+    figures = {
+        "false_accept_rate": rate,
+        "impostor_pairs": float(pairs),
+        "rank1_chance": 1 / len(np.unique(identities)),
+    }
+    for prefix, group in (("", np.ones_like(unseen)), ("unseen_", unseen)):
+        figures[f"{prefix}faces"] = float(group.sum())
+        figures[f"{prefix}people"] = float(len(np.unique(identities[group])))
+        for name, share in shares.items():
+            if len(people := per_person(share[group], identities[group])):
+                figures[prefix + name] = float(people.mean())
+
+    own = np.einsum("ij,ij->i", inspection.released, originals)
+    if len(before.genuine):
+        # Averages would hide a few faces that came through as they were.
+        figures["exposed_faces"] = float(np.count_nonzero(own >= np.median(before.genuine)))
+    scores = {
+        "its own original": own,
+        "the nearest original of anybody else": released.nearest_stranger,
+    }
+    among = {"originals": before.genuine, "released faces": after.genuine}
+    histograms = {
+        "Cosine of a released face to": _histogram(scores),
+        "Cosine of two faces of one person, among": _histogram(among),
+    }
+    return Measurements(figures, histograms)

@@ -1,0 +1,67 @@
+"""What the generator is asked for, and the random changes that keep it from cheating."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from facewright.arrays import CROP_SIZE
+from facewright.deid.identity_space import IdentitySpace
+
+_WINDOW = 7
+_SSIM_FLOORS = (0.02**2, 0.06**2)
+"""SSIM's usual constants, for pixels from -1 to 1."""
+_JITTER_PIXELS = 4
+_LOOKALIKE = 0.45
+"""A direction cosine above which a generated face is pushed away from a real person."""
+
+
+def vary(images: Tensor) -> Tensor:
+    """Mirror half of the images, and change each one's contrast and brightness a little."""
+    mirror, contrast, brightness = torch.rand(3, len(images), 1, 1, 1, device=images.device) - 0.5
+    images = torch.where(mirror > 0, images.flip(3), images)
+    return (images * (1 + 0.3 * contrast) + 0.2 * brightness).clamp(-1, 1)
+
+
+def _resampler(count: int, device: torch.device) -> Tensor:
+    """Give (count, 1, 112, 112) matrices that each move both ends of a line of pixels."""
+    pixels = torch.arange(CROP_SIZE, device=device)
+    first, last = _JITTER_PIXELS * (2 * torch.rand(2, count, 1, device=device) - 1)
+    sources = (pixels + first + (last - first) * pixels / CROP_SIZE).clamp(0, CROP_SIZE - 1)
+    return (1 - (sources[:, None, :, None] - pixels).abs()).clamp(min=0)
+
+
+def jitter(images: Tensor) -> Tensor:
+    """Shift and stretch each crop, as aligning it afresh would."""
+    down, across = _resampler(2 * len(images), images.device).chunk(2)
+    return down @ images @ across.mT
+
+
+def ssim(first: Tensor, second: Tensor) -> Tensor:
+    """Give the mean structural similarity of the brightness of two batches of square images."""
+    x, y = first.float().mean(1), second.float().mean(1)
+    box = torch.eye(x.shape[1], device=x.device).unfold(0, _WINDOW, 1).mean(2)
+    # Variances are small differences of large numbers, which bf16 would lose.
+    with torch.autocast(x.device.type, enabled=False):
+        mean_x, mean_y, squares, product = box @ torch.stack([x, y, x * x + y * y, x * y]) @ box.T
+    joint, apart = mean_x * mean_y, mean_x**2 + mean_y**2
+    # Brightness is compared from black, not from the grey that is zero here.
+    brightness = 1 - (mean_x - mean_y) ** 2 / (apart + 2 * (mean_x + mean_y + 1) + _SSIM_FLOORS[0])
+    structure = (2 * (product - joint) + _SSIM_FLOORS[1]) / (squares - apart + _SSIM_FLOORS[1])
+    return (brightness * structure).mean()
+
+
+def identity_losses(
+    space: IdentitySpace, seen: Tensor, targets: Tensor, originals: Tensor
+) -> dict[str, Tensor]:
+    """Judge the guide's embeddings of new faces, given their targets and originals' embeddings."""
+    with torch.autocast(seen.device.type, enabled=False):
+        new, own = space.direction(F.normalize(seen.float())), space.direction(originals)
+        wanted = space.target_direction(targets)
+        # Hair and outline pull a new face towards its original. It should be exactly as far as
+        # its target is: any farther, and distance itself would point to the original.
+        leak = ((new - wanted) * own).sum(1)
+        lookalike = F.relu(new @ space.people.T - _LOOKALIKE).amax(1)
+        return {
+            "identity": 1 - (new * wanted).sum(1).mean(),
+            "separation": leak.abs().mean() + lookalike.mean(),
+        }

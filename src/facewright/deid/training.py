@@ -1,0 +1,115 @@
+"""Training of the identity-conditioned GAN, after IIRC-GAN."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from facewright.arrays import CROP_SIZE, Embeddings
+from facewright.data.faceset import FaceSet
+from facewright.deid.config import GeneratorConfig
+from facewright.deid.generator import GENERATOR_FILE
+from facewright.deid.identity_space import IdentitySpace, fit_sketches, fit_space, sample_faces
+from facewright.deid.losses import identity_losses, jitter, ssim, vary
+from facewright.deid.networks import UNet, discriminator, halve
+from facewright.errors import UserError
+from facewright.files import atomic
+from facewright.models.gradients import to_torch
+from facewright.training.batches import Batch
+from facewright.training.export import export_onnx
+from facewright.training.loop import Log, Trainee, Update, place, run_steps, seeded
+
+_LEARNING_RATE = 1.5e-3
+_BETAS = (0.5, 0.99)
+_FEWEST_PEOPLE = 3
+
+
+def _random_targets(like: Tensor) -> Tensor:
+    """Draw identity vectors as a key would."""
+    return 2 * torch.randint_like(like, 2) - 1
+
+
+def _trainee(
+    generator: UNet,
+    guide: nn.Module,
+    space: IdentitySpace,
+    embeddings: Embeddings,
+    config: GeneratorConfig,
+) -> Trainee:
+    critic = discriminator(config.width)
+    networks = nn.ModuleList([generator, critic])
+    place(networks, config)
+    place(guide, config)
+    space = IdentitySpace(*(part.to(config.device) for part in space))
+    rate = config.learning_rate or _LEARNING_RATE
+    optimisers = [torch.optim.Adam(n.parameters(), rate, _BETAS, fused=True) for n in networks]
+    weights = {
+        "adversarial": config.adversarial_weight,
+        "reconstruction": config.reconstruction_weight,
+        "ssim": config.ssim_weight,
+        "identity": config.identity_weight,
+        "separation": config.separation_weight,
+    }
+
+    def updates(batch: Batch) -> Iterator[Update]:
+        photos = vary(batch.images)
+        originals = torch.tensor(embeddings[batch.positions.cpu().numpy()], device=config.device)
+        own = space.vectors(originals).float()
+        targets = _random_targets(own)
+        blanked = photos * (1 - generator.mask)
+        generated = generator(torch.cat([blanked, blanked]), torch.cat([own, targets]))
+        real, fake = halve(photos), halve(generated)
+        rebuilt, new = fake[: len(photos)], generated[len(photos) :]
+        losses = {
+            "adversarial": (critic(fake).float() - 1).square().mean(),
+            "reconstruction": (rebuilt - real).abs().mean(),
+            "ssim": 1 - ssim(rebuilt, real),
+        }
+        seen = guide(jitter(new).contiguous(memory_format=torch.channels_last))
+        losses |= identity_losses(space, seen, targets, originals)
+        total = torch.stack([weights[name] * loss for name, loss in losses.items()]).sum()
+        yield Update(total, optimisers[:1], {f"{name}_loss": loss for name, loss in losses.items()})
+
+        scores = critic(torch.cat([real, fake.detach()])).float()
+        loss = (scores[: len(real)] - 1).square().mean() + scores[len(real) :].square().mean()
+        yield Update(loss, optimisers[1:], {"discriminator_loss": loss})
+
+    return Trainee(networks, optimisers, updates)
+
+
+def train_generator(
+    faces: FaceSet,
+    embeddings: Embeddings,
+    guide: Path,
+    out: Path,
+    config: GeneratorConfig,
+    checkpoints: Path | None = None,
+    log: Log | None = None,
+) -> dict[str, float]:
+    """Train a generator into the new folder `out`, and give its last losses.
+
+    `embeddings` are those of the recogniser `guide`, row for row with `faces`.
+    """
+    recogniser = to_torch(guide).eval().requires_grad_(False)
+    if embeddings.shape != (expected := (len(faces), recogniser.dim)):
+        raise ValueError(f"expected embeddings of shape {expected}, got {embeddings.shape}")
+    if (people := len(set(faces.identities.tolist()))) < _FEWEST_PEOPLE:
+        raise UserError(
+            f"The de-identifier has {people} people to train on, and could only copy them. "
+            f"It needs at least {_FEWEST_PEOPLE}: add people to the source."
+        )
+    sample = sample_faces(faces.identities, config.seed)
+    space = fit_space(embeddings[sample], faces.identities[sample], config.identity_dims)
+    sketches = fit_sketches(faces.select(sample), space.vectors(torch.tensor(embeddings[sample])))
+    with seeded(config.seed):
+        generator = UNet(config.width, sketches)
+        trainee = _trainee(generator, recogniser, space, embeddings, config)
+        examples = {
+            "blanked": 2 * torch.rand(2, 3, CROP_SIZE, CROP_SIZE) - 1,
+            "identity": _random_targets(torch.empty(2, len(space.axes))),
+        }
+    metrics = run_steps("Training the de-identifier", trainee, faces, config, checkpoints, log)
+    with atomic(out) as folder:
+        export_onnx(generator, examples, "crop", folder / GENERATOR_FILE)
+    return metrics
