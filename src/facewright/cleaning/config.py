@@ -13,14 +13,14 @@ MIN_FACES = 3
 class DeduplicateConfig(Config):
     """What counts as a copy of a photo."""
 
-    copy_correlation: float = Field(0.97, gt=0, le=1)
-    """Two crops are copies if their fine detail, once registered, correlates at least this well."""
+    copy_difference: float = Field(default=0.2, ge=0, le=1)
+    """Two registered crops are copies if no patch differs by more than this share of contrast."""
 
 
 class CleanConfig(DeduplicateConfig):
     """One round of CAST."""
 
-    min_samples: int = Field(3, ge=2, le=100)
+    min_samples: int = Field(default=3, ge=2, le=100)
     """DBSCAN's neighbours, the face itself included, that make a face the core of a cluster."""
     merge: bool = True
     """Merge labels that are one person, and drop the smaller of two that may be."""
@@ -31,9 +31,9 @@ class CleanConfig(DeduplicateConfig):
 class SplitConfig(Config):
     """How many people are held out of training."""
 
-    test_share: float = Field(0.1, gt=0, lt=1)
+    test_share: float = Field(default=0.1, gt=0, lt=1)
     """The share of identity ids kept for the final evaluation."""
-    validation_share: float = Field(0.1, gt=0, lt=1)
+    validation_share: float = Field(default=0.1, gt=0, lt=1)
     """The share of identity ids kept for judging students."""
 
     @model_validator(mode="after")

@@ -54,7 +54,7 @@ class Decisions:
     """The identity after cleaning. A dropped face keeps the last one it had."""
     reasons: NDArray[np.uint8]
     scores: FloatArray
-    """The score that decided, or NaN where none did."""
+    """The score that decided, or NaN where none did. For a duplicate, the pixel difference."""
     thresholds: FloatArray
     """What that score was held against."""
     compared_with: IntArray
@@ -80,6 +80,11 @@ class Decisions:
     def copy(self) -> Self:
         """Give decisions that can be revised without changing these."""
         return type(self)(*(getattr(self, field.name).copy() for field in fields(self)))
+
+    def restore(self, earlier: Self, where: BoolArray) -> None:
+        """Take over an earlier round's decisions for the faces under a mask."""
+        for field in fields(self):
+            getattr(self, field.name)[where] = getattr(earlier, field.name)[where]
 
     def record(
         self,

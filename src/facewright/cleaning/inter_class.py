@@ -1,0 +1,74 @@
+"""Cleaning between labels: merge those of one person, and move faces to their owner."""
+
+import numpy as np
+
+from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
+from facewright.cleaning.calibration import Calibration
+from facewright.cleaning.centres import Centres
+from facewright.cleaning.decisions import Decisions, Reason
+from facewright.similarity.search import nearest, pairs_above
+
+# The share of two centres' squared sampling error by which their score may fall short by chance.
+_SIZE_ALLOWANCE = 0.15
+
+
+def _merge_thresholds(first: IntArray, second: IntArray, calibration: Calibration) -> FloatArray:
+    """Give the score above which centres of these sizes are one person."""
+    same, matches = calibration.labels.same_person, calibration.matches
+    error = (1 - same) / same * (1 / first + 1 / second)
+    lowered = np.maximum(matches.merge - _SIZE_ALLOWANCE * error, matches.look_alike)
+    return np.asarray(lowered, np.float32)
+
+
+def merge_labels(centres: Centres, decisions: Decisions, calibration: Calibration) -> None:
+    """Merge labels that are one person into the largest; of two that may be, drop the smaller.
+
+    A label joins others only if it matches every one of them, so look-alikes cannot chain.
+    """
+    vectors, groups, sizes = centres.vectors, centres.groups, centres.groups.sizes
+    pairs = pairs_above(vectors, calibration.matches.look_alike)
+    close = list(zip(pairs.first.tolist(), pairs.second.tolist(), strict=True))
+    # Each centre's set of labels, largest first.
+    people = {centre: (centre,) for pair in close for centre in pair}
+    for first, second in close:
+        if people[first] == people[second]:
+            continue
+        left, right = np.array(people[first]), np.array(people[second])
+        needed = _merge_thresholds(sizes[left, None], sizes[right], calibration)
+        if (vectors[left] @ vectors[right].T > needed).all():
+            joined = sorted(people[first] + people[second], key=lambda at: (-sizes[at], at))
+            people.update(dict.fromkeys(joined, tuple(joined)))
+
+    for centre, (largest, *_) in people.items():
+        if centre != largest:
+            score = float(vectors[centre] @ vectors[largest])
+            needed = _merge_thresholds(sizes[centre], sizes[largest], calibration)
+            decisions.record(groups[centre], Reason.MERGED, score, needed, groups.labels[largest])
+
+    dropped: set[tuple[int, ...]] = set()
+    for (first, second), score in zip(close, pairs.scores, strict=True):
+        rivals = {people[first], people[second]} - dropped
+        if len(rivals) == 2:
+            smaller, larger = sorted(rivals, key=lambda of: (sizes[list(of)].sum(), of))
+            dropped.add(smaller)
+            rows = np.concatenate([groups[centre] for centre in smaller])
+            threshold = calibration.matches.look_alike
+            decisions.record(rows, Reason.AMBIGUOUS, score, threshold, groups.labels[larger[0]])
+
+
+def move_faces(
+    embeddings: Embeddings, where: BoolArray, decisions: Decisions, calibration: Calibration
+) -> None:
+    """Give a face that fits its label badly to the one other person whom it matches."""
+    same_person, threshold = calibration.labels.same_person, calibration.matches.move
+    centres = Centres.of(embeddings, decisions.identities, where & decisions.verified, same_person)
+    if not len(centres):
+        return
+    doubtful = np.isin(decisions.reasons, (Reason.OUTLIER, Reason.NO_CLUSTER))
+    doubtful |= (decisions.reasons == Reason.KEPT) & (decisions.scores < threshold)
+    rows = np.flatnonzero(where & doubtful)
+    own = centres.places(decisions.identities[rows])
+    best = nearest(embeddings, centres.vectors, skip=own, rows=rows)
+    certain = (best.scores > threshold) & (best.runner_up_scores <= threshold)
+    owners = centres.groups.labels[best.rows[certain]]
+    decisions.record(rows[certain], Reason.MOVED, best.scores[certain], threshold, owners)

@@ -1,0 +1,138 @@
+"""Derives thresholds from a teacher's own scores, within labels against across labels.
+
+Every constant here is a count, a share or a number of standard deviations. None is a cosine.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from facewright.arrays import Embeddings, FloatArray, IntArray
+from facewright.cleaning.calibration import Calibration, Evidence, LabelThresholds, MatchThresholds
+from facewright.cleaning.centres import Centres, centre_scores
+from facewright.cleaning.config import MIN_FACES
+from facewright.cleaning.dbscan import largest_cluster
+from facewright.cleaning.spread import Mixture, Spread
+from facewright.errors import UserError
+from facewright.similarity.groups import Groups
+from facewright.similarity.search import nearest
+
+_FEWEST_LABELS = 3
+_SAMPLED_LABELS, _SAMPLED_PER_LABEL, _PROBES = 1000, 32, 1000
+
+_LEAST_SEPARATION = 0.8
+_LEAST_STANDING_OUT = 0.12
+_NOISE_RANGE = (0.05, 0.8)
+_COST_OF_KEEPING_A_STRANGER = 8.0
+_MOVE_DEVIATIONS = 2.4
+_LOOK_ALIKE_DEVIATIONS = 4.0
+
+
+class LabelCalibration(NamedTuple):
+    """The thresholds within labels, with the scores of faces against centres behind them."""
+
+    thresholds: LabelThresholds
+    to_centres: Mixture
+    evidence: list[Evidence]
+
+
+def _evenly(values: IntArray, most: int) -> IntArray:
+    return values[np.linspace(0, len(values) - 1, min(most, len(values))).astype(np.int64)]
+
+
+def require_labels(count: int, which: str) -> None:
+    """Refuse to calibrate on too few people."""
+    if count < _FEWEST_LABELS:
+        raise UserError(
+            f"Cleaning found {count} training people with {MIN_FACES} or more {which}, and needs "
+            f"{_FEWEST_LABELS} to learn what the recogniser's scores mean. Add people or photos, "
+            "or hold fewer people out."
+        )
+
+
+def scores_across_labels(embeddings: Embeddings, groups: Groups) -> FloatArray:
+    """Sample the cosines of faces with different labels."""
+    places = _evenly(np.arange(len(groups.rows)), _PROBES)
+    owners = np.searchsorted(groups.bounds, places, side="right")
+    faces = embeddings[groups.rows[places]]
+    return np.asarray((faces @ faces.T)[owners[:, None] < owners])
+
+
+def _pair_mixture(within: FloatArray, across: FloatArray) -> Mixture:
+    pairs = Mixture.unmix(within, across)
+    standing_out = np.mean(within > np.quantile(across, 0.95))
+    if standing_out < _LEAST_STANDING_OUT or pairs.separation < _LEAST_SEPARATION:
+        raise UserError(
+            "The recogniser cannot tell these people apart: photos with one label score "
+            f"{np.median(within):.3f} at the median, and strangers {np.median(across):.3f}. "
+            "Check that each label is mostly one person, or use a better recogniser."
+        )
+    return pairs
+
+
+def calibrate_labels(embeddings: Embeddings, groups: Groups, min_samples: int) -> LabelCalibration:
+    """Derive the thresholds within labels, from a sample of labels whose copies are gone."""
+    require_labels(len(groups), "distinct photos")
+    sampled = _evenly(np.arange(len(groups)), _SAMPLED_LABELS)
+    sample = [embeddings[_evenly(groups[group], _SAMPLED_PER_LABEL)] for group in sampled]
+    within = np.concatenate([(of @ of.T)[np.triu_indices(len(of), 1)] for of in sample])
+    across = scores_across_labels(embeddings, groups)
+    pairs = _pair_mixture(within, across)
+    same_person = pairs.same.at(0)
+    # DBSCAN chains, so its radius is well inside the boundary; the centre wins back hard faces.
+    neighbour = pairs.same.at(-pairs.separation / 2)
+
+    clusters = [(of, largest_cluster(of, neighbour, min_samples)) for of in sample]
+    clusters = [(of, members) for of, members in clusters if members.sum() >= MIN_FACES]
+    require_labels(len(clusters), "photos that agree")
+    own = np.concatenate([centre_scores(of, members, same_person) for of, members in clusters])
+    faces, members = map(np.concatenate, zip(*clusters, strict=True))
+    owners = np.repeat(np.arange(len(clusters)), [len(of) for of, _ in clusters])
+    centres = Centres.of(faces, owners, members, same_person)
+    probes = _evenly(np.arange(len(faces)), _PROBES)
+    others = (faces[probes] @ centres.vectors.T)[owners[probes, None] != centres.groups.labels]
+    to_centres = Mixture.unmix(own, others)
+
+    noise = float(np.clip(to_centres.noise, *_NOISE_RANGE))
+    thresholds = LabelThresholds(
+        same_person=same_person,
+        strangers=pairs.strangers.at(0),
+        separation=pairs.separation,
+        noise=to_centres.noise,
+        neighbour=neighbour,
+        loose_neighbour=pairs.boundary(),
+        member=to_centres.boundary(_COST_OF_KEEPING_A_STRANGER * noise / (1 - noise)),
+    )
+    evidence = [
+        Evidence("Face to face", {"same label": within, "other label": across}, ("neighbour",)),
+        Evidence("Face to centre", {"own label": own, "other label": others}, ("member", "move")),
+    ]
+    return LabelCalibration(thresholds, to_centres, evidence)
+
+
+def calibrate_matches(
+    embeddings: Embeddings, centres: Centres, within: LabelCalibration
+) -> Calibration:
+    """Derive the thresholds between labels, from how close the nearest other person comes."""
+    require_labels(len(centres), "photos that agree")
+    to_centres, member = within.to_centres, within.thresholds.member
+    probes = _evenly(np.arange(len(centres)), _PROBES)
+    faces = embeddings[centres.groups.rows[centres.groups.bounds[probes]]]
+    face_rivals = nearest(faces, centres.vectors, skip=probes).scores
+    centre_rivals = nearest(centres.vectors[probes], centres.vectors, skip=probes).scores
+
+    def beyond(rivals: FloatArray, deviations: float) -> float:
+        # Only the median is used: split labels, which are what we look for, fill the upper tail.
+        return Spread(Spread.of(rivals).middle, to_centres.strangers.width).at(deviations)
+
+    # Where strangers score very low, relatives still do not, so stay in the upper half of the gap.
+    strangers = to_centres.strangers.at(0) / to_centres.same.at(0)
+    look_alike = max(beyond(centre_rivals, _LOOK_ALIKE_DEVIATIONS), (strangers + 1) / 2)
+    thresholds = MatchThresholds(
+        move=max(beyond(face_rivals, _MOVE_DEVIATIONS), to_centres.same.at(-2), member),
+        look_alike=look_alike,
+        merge=(look_alike + 1) / 2,
+    )
+    series = {"nearest other label": centre_rivals}
+    evidence = Evidence("Centre to centre", series, ("look_alike", "merge"))
+    return Calibration(within.thresholds, thresholds, [*within.evidence, evidence])
