@@ -42,7 +42,7 @@ def evaluate_pairs(
     """Score a pack on the pair list `pairs`, by the central face of each photo under `images`."""
     listed = read_pair_list(pairs, images)
     embeddings, reasons = embed_photos(listed.photos, pack, choose="central", workers=workers)
-    failed = ~embeddings.any(axis=1)[listed.pairs].all(axis=1)
+    failed = (np.count_nonzero(embeddings, axis=1)[listed.pairs] == 0).any(axis=1)
     chunks = np.array_split(listed.pairs, len(listed.pairs) // 8192 + 1)
     scores = np.concatenate([np.vecdot(*embeddings[chunk.T]) for chunk in chunks])
     scores[failed] = -np.inf
