@@ -6,6 +6,7 @@ from functools import partial
 from torch import Tensor, nn
 
 from facewright.arrays import CROP_SIZE
+from facewright.training.config import Backbone
 
 DIM = 512
 _LAST_SIZE = CROP_SIZE // 16
@@ -89,7 +90,7 @@ def mobilefacenet() -> nn.Module:
     )
 
 
-BACKBONES: dict[str, Callable[[], nn.Module]] = {
+BACKBONES: dict[Backbone, Callable[[], nn.Module]] = {
     "mobilefacenet": mobilefacenet,
     "iresnet18": partial(iresnet, (2, 2, 2, 2)),
     "iresnet34": partial(iresnet, (3, 4, 6, 3)),

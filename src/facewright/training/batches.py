@@ -32,6 +32,12 @@ def to_images(crops: Crops, device: str = "cpu") -> Tensor:
     return (torch.from_numpy(crops).to(device).permute(0, 3, 1, 2).float() - 127.5) / 127.5
 
 
+def mirror(images: Tensor) -> Tensor:
+    """Flip a random half of the images from left to right."""
+    flipped = torch.rand(len(images), 1, 1, 1, device=images.device) < 0.5
+    return torch.where(flipped, images.flip(3), images)
+
+
 def batch_positions(faces: int, config: RunConfig, first_step: int) -> Iterator[IntArray]:
     """Cut shuffled epochs, laid end to end, into the batches from `first_step` on."""
     first_epoch, offset = divmod(first_step * config.batch_size, faces)

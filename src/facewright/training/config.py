@@ -1,8 +1,19 @@
 """Settings for training."""
 
+import math
+from typing import Literal
+
 from pydantic import Field
 
 from facewright.config import Config, Device, Precision
+
+Backbone = Literal["teacher", "mobilefacenet", "iresnet18", "iresnet34", "iresnet50", "iresnet100"]
+
+_BATCH_SIZE = 32
+_GPU_EPOCHS = 20
+_CPU_EPOCHS = 6
+_FEWEST_STEPS = 80
+_MOST_STEPS_ON_TWO_CORES = 2000
 
 
 class RunConfig(Config):
@@ -10,7 +21,7 @@ class RunConfig(Config):
 
     steps: int = Field(default=1000, ge=1)
     """Optimiser steps."""
-    batch_size: int = Field(default=64, ge=2)
+    batch_size: int = Field(default=_BATCH_SIZE, ge=2)
     """Faces in each step."""
     learning_rate: float | None = Field(default=None, gt=0)
     """The rate at the end of the warm-up. Unset: the one that suits the network."""
@@ -26,3 +37,31 @@ class RunConfig(Config):
     """bf16 is faster where the hardware has it. Weights are float32 either way."""
     checkpoint_seconds: float = Field(default=60.0, ge=0)
     """Time between checkpoints. It has no effect on the result."""
+
+
+class TrainConfig(RunConfig):
+    """A recogniser, trained with a margin softmax."""
+
+    backbone: Backbone = "teacher"
+    """`teacher` fine-tunes the recogniser at hand. The others start from random weights."""
+    arc_margin: float = Field(default=0.5, ge=0, le=1.5)
+    """ArcFace's margin: radians added to the angle between a face and its own centre."""
+    cosine_margin: float = Field(default=0.0, ge=0, le=1)
+    """CosFace's margin: subtracted from the cosine between a face and its own centre."""
+    scale: float = Field(default=64.0, gt=0)
+    """What cosines are multiplied by before the softmax."""
+    sample_rate: float = Field(default=1.0, gt=0, le=1)
+    """The share of class centres that each step scores. 0.1 suits 100,000 people or more."""
+
+
+def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) -> dict[str, int]:
+    """Give the steps, at the default batch size, for the final model and for each student."""
+    epoch = faces / _BATCH_SIZE
+    if device == "cuda":
+        steps = max(_GPU_EPOCHS * epoch, _FEWEST_STEPS)
+    else:
+        # Against two cores with bf16. Small batches gain less and less from more cores.
+        speed = (cores / 2) ** 0.7 * (1 if precision == "bf16" else 0.5)
+        wanted = max(_CPU_EPOCHS * epoch, _FEWEST_STEPS)
+        steps = min(wanted * min(speed, 1), _MOST_STEPS_ON_TWO_CORES * speed)
+    return {"train": math.ceil(steps), "student": math.ceil(steps / 2)}

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
 from facewright.files import atomic
+from facewright.models.runtime import open_session
 
 _OPSET = 17
 _TOLERANCE = 1e-3
@@ -17,9 +17,7 @@ _TOLERANCE = 1e-3
 
 def check_onnx(network: nn.Module, examples: list[Tensor], file: Path) -> None:
     """Raise unless ONNX Runtime gets from `file` what `network`, on the CPU, computes."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    session = open_session(file)
     feeds = zip(session.get_inputs(), examples, strict=True)
     [actual] = session.run(None, {spec.name: example.numpy() for spec, example in feeds})
     with torch.no_grad():

@@ -180,7 +180,7 @@ def run_steps(
             if tally.unreported and (config.steps - tally.step) % report_every == 0:
                 tally.reported, tally.unreported = _averages(tally.unreported), []
                 if log:
-                    log(tally.step, tally.reported | {"learning_rate": peaks[0][0] * share})
+                    log(tally.step, tally.reported | {"learning_rate_share": share})
             if checkpoint:
                 checkpoint.save_if_due(tally)
             advance(1)
