@@ -6,17 +6,36 @@ import warnings
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pi_heif
 import PIL.Image
-import PIL.ImageOps
 
 from facewright.arrays import Image
 
 MAX_PIXELS = 200_000_000
 # Pillow's own limit is lower: it would refuse photos that are within ours.
 PIL.Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+pi_heif.register_heif_opener()
 # Pillow reads more than these, but some of the rest by running other programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF")
-_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF", "HEIF")
+_DECODER_ERRORS = (
+    OSError,
+    ValueError,
+    TypeError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    struct.error,
+)
+_EXIF_ORIENTATION = 0x0112
+_TURNS = {
+    2: PIL.Image.Transpose.FLIP_LEFT_RIGHT,
+    3: PIL.Image.Transpose.ROTATE_180,
+    4: PIL.Image.Transpose.FLIP_TOP_BOTTOM,
+    5: PIL.Image.Transpose.TRANSPOSE,
+    6: PIL.Image.Transpose.ROTATE_270,
+    7: PIL.Image.Transpose.TRANSVERSE,
+    8: PIL.Image.Transpose.ROTATE_90,
+}
 
 Fault = Literal["not_an_image", "corrupt", "too_large"]
 
@@ -48,17 +67,26 @@ def decode_image(data: bytes, enough: int | None = None) -> Decoded:
             width = photo.width
             if width * photo.height > MAX_PIXELS:
                 raise BadImageError("too_large")
-            if enough:
+            if enough and photo.format in ("JPEG", "MPO"):
                 photo.draft(None, (enough, enough))
             reduction = round(width / photo.width)
-            PIL.ImageOps.exif_transpose(photo, in_place=True)
-            return Decoded(np.asarray(_to_rgb(photo)), reduction)
+            photo.load()
+            return Decoded(np.asarray(_to_rgb(_upright(photo))), reduction)
     except PIL.UnidentifiedImageError:
         raise BadImageError("not_an_image") from None
     except PIL.Image.DecompressionBombError:
         raise BadImageError("too_large") from None
     except _DECODER_ERRORS as error:
         raise BadImageError("corrupt") from error
+
+
+def _upright(photo: PIL.Image.Image) -> PIL.Image.Image:
+    # Pillow's `exif_transpose` also rewrites the other tags, and fails on any that is malformed.
+    try:
+        turn = _TURNS.get(photo.getexif().get(_EXIF_ORIENTATION, 1))
+    except _DECODER_ERRORS:
+        return photo
+    return photo if turn is None else photo.transpose(turn)
 
 
 def _to_rgb(photo: PIL.Image.Image) -> PIL.Image.Image:

@@ -12,7 +12,7 @@ from facewright.data.ids import face_id, identity_id
 from facewright.data.listing import is_photo
 from facewright.errors import UserError
 from facewright.ingest.config import IngestConfig
-from facewright.ingest.extract import PHOTOS_PER_CHUNK, Extracted, extract, with_results
+from facewright.ingest.extract import PHOTOS_PER_CHUNK, Extracted, extract, results_table
 from facewright.models.detect import Choice
 from facewright.models.packs import Pack
 from facewright.parallel import map_chunks
@@ -57,18 +57,20 @@ def _ingest_chunk(
 ) -> pa.Table:
     files = [_Listed(**row) for row in rows.to_pylist()]
     results = [_ingest_file(source, file, pack, choose) for file in files]
-    faces = pa.array([face_id(salt, file.path, file.sha256) for file in files], pa.int64())
-    identities = pa.array([identity_id(salt, file.label) for file in files], pa.int64())
-    rows = rows.add_column(0, "face_id", faces).add_column(1, "identity_id", identities)
-    crops = pa.array([result.crop for result in results], pa.large_binary())
-    return with_results(rows, results).append_column("crop", crops)
+    found = results_table(results)
+    return pa.table(
+        {
+            "face_id": [face_id(salt, file.path, file.sha256) for file in files],
+            "identity_id": [identity_id(salt, file.label) for file in files],
+            **{name: table[name] for table in (rows, found) for name in table.column_names},
+            "crop": pa.array([result.crop for result in results], pa.large_binary()),
+        }
+    )
 
 
 def _ingest_file(source: Path, file: _Listed, pack: Pack, choose: Choice) -> Extracted:
-    if not is_photo(file.path):
-        return Extracted("not_an_image")
     if not file.sha256:
-        return Extracted("unreadable")
+        return Extracted("unreadable" if is_photo(file.path) else "not_an_image")
     if not file.label:
         return Extracted("no_label")
     result = extract(source / file.path, pack, choose)

@@ -25,6 +25,11 @@ class Face:
         """Give the same face in an image `factor` times as large."""
         return Face(self.box_xyxy * factor, (self.landmarks + 0.5) * factor - 0.5, self.score)
 
+    def shifted(self, x: float, y: float) -> "Face":
+        """Give the same face moved right and down."""
+        shift = np.array([x, y], np.float32)
+        return Face(self.box_xyxy + np.tile(shift, 2), self.landmarks + shift, self.score)
+
 
 def areas(boxes: FloatArray) -> FloatArray:
     """Give each box's area."""
@@ -38,6 +43,12 @@ def overlaps(box: FloatArray, boxes: FloatArray, of_smaller: bool = False) -> Fl
     own, others = areas(box), areas(boxes)
     whole = np.minimum(own, others) if of_smaller else own + others - shared
     return np.asarray(shared / np.maximum(whole, 1e-6), np.float32)
+
+
+def is_known(box: FloatArray, faces: list[Face]) -> bool:
+    """Say whether a box lies mostly within one of these faces, or around one."""
+    known = np.array([face.box_xyxy for face in faces]).reshape(-1, 4)
+    return bool((overlaps(box, known, of_smaller=True) > 0.7).any())
 
 
 def suppress(boxes: FloatArray, scores: FloatArray, limit: float) -> IntArray:

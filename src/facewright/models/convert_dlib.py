@@ -10,7 +10,9 @@ from facewright.models.graph import Graph, resampling_matrix
 
 CHIP_SIZE = 150
 _MEAN_RGB = np.array([122.782, 117.001, 104.298]).reshape(3, 1, 1)
-_CROP_TO_CHIP_SCALE, _CROP_TO_CHIP_X, _CROP_TO_CHIP_Y = 1.4936, -9.4, -33.9
+# Where dlib's own alignment puts its chip within our crop: the median over LFW photos that are in
+# no benchmark pair.
+_CROP_TO_CHIP_SCALE, _CROP_TO_CHIP_X, _CROP_TO_CHIP_Y = 1.545, -13.0, -35.8
 # Channels and stride of each residual block.
 _BLOCKS = (
     *[(32, 1)] * 3,

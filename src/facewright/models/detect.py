@@ -9,15 +9,17 @@ from facewright.arrays import Image
 from facewright.models.boxes import Face
 from facewright.models.mtcnn import Mtcnn
 from facewright.models.packs import Pack
+from facewright.models.pyramid import Pyramid
+from facewright.models.yunet import Yunet
 
 Choice = Literal["largest", "central"]
 
 
 class _Network(Protocol):
-    def search(self, image: Image) -> Iterator[tuple[list[Face], float]]:
+    def search(self, pyramid: Pyramid) -> Iterator[tuple[list[Face], float]]:
         """Yield, coarse to fine, the faces so far and a size that no later face will exceed."""
 
-    def refine(self, image: Image, face: Face) -> Face:
+    def refine(self, pyramid: Pyramid, face: Face) -> Face:
         """Place a face's landmarks as precisely as the network can."""
 
 
@@ -29,13 +31,14 @@ class Detector:
 
     def main_face(self, image: Image, choose: Choice = "largest") -> Face | None:
         """Find the largest face, or the one nearest the centre, and search no further."""
+        pyramid = Pyramid(image)
         centre = np.array(image.shape[1::-1]) / 2
 
         def off_centre(face: Face) -> float:
             return float(np.linalg.norm(face.box_xyxy.reshape(2, 2).mean(axis=0) - centre))
 
         best = None
-        for faces, largest_left in self._network.search(image):
+        for faces, largest_left in self._network.search(pyramid):
             if not faces:
                 continue
             if choose == "largest":
@@ -47,16 +50,20 @@ class Detector:
                 settled = off_centre(best) < best.size / 4
             if settled:
                 break
-        return self._network.refine(image, best) if best else None
+        return self._network.refine(pyramid, best) if best else None
 
     def all_faces(self, image: Image) -> list[Face]:
         """Find every face, largest first."""
-        found: list[Face] = []
-        for faces, _ in self._network.search(image):
+        pyramid, found = Pyramid(image), list[Face]()
+        for faces, _ in self._network.search(pyramid):
             found = faces
-        return [self._network.refine(image, face) for face in sorted(found, key=lambda f: -f.size)]
+        return [
+            self._network.refine(pyramid, face) for face in sorted(found, key=lambda f: -f.size)
+        ]
 
 
 def load_detector(pack: Pack, threads: int = 1) -> Detector:
     """Load a pack's detector."""
+    if pack.detector_kind == "yunet":
+        return Detector(Yunet(pack.detector[0], threads))
     return Detector(Mtcnn(pack.detector, threads))

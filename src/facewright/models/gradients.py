@@ -13,6 +13,7 @@ from facewright.arrays import CROP_SIZE
 from facewright.errors import UserError
 from facewright.files import atomic
 from facewright.models.embed import Recogniser
+from facewright.models.graph import stored_tensors
 from facewright.models.operators import OPERATORS
 
 # The inputs of each operator that hold learned values. Any other stored value is fixed.
@@ -39,13 +40,6 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {name: v.decode() if isinstance(v, bytes) else v for name, v in values.items()}
 
 
-def _constant(node: onnx.NodeProto) -> Tensor:
-    (value,) = _attributes(node).values()
-    return torch.tensor(
-        numpy_helper.to_array(value) if node.attribute[0].name == "value" else value
-    )
-
-
 class OnnxModule(nn.Module):
     """An ONNX graph as a module: (n, 3, 112, 112) faces to (n, dim) float32 vectors."""
 
@@ -59,9 +53,11 @@ class OnnxModule(nn.Module):
             for node in nodes
             for name in node.input[_LEARNED_INPUTS.get(node.op_type, slice(0))]
         }
-        stored = {t.name: torch.tensor(numpy_helper.to_array(t)) for t in graph.initializer}
-        learned &= stored.keys()
-        stored |= {n.output[0]: _constant(n) for n in graph.node if n.op_type == "Constant"}
+        learned &= {tensor.name for tensor in graph.initializer}
+        stored = {
+            name: torch.tensor(numpy_helper.to_array(tensor))
+            for name, tensor in stored_tensors(graph).items()
+        }
         # ONNX names may hold dots, which torch's may not.
         self._attribute_of = {name: f"value_{index}" for index, name in enumerate(stored)}
         for name, value in stored.items():

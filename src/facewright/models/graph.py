@@ -18,6 +18,19 @@ def float_tensor(name: str, shape: Shape) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
 
+def stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """Give a graph's initializers and the values of its Constant nodes, by name."""
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant":
+            value = helper.get_attribute_value(node.attribute[0])
+            if not isinstance(value, onnx.TensorProto):  # one number, or a list
+                is_float = "float" in node.attribute[0].name
+                value = numpy_helper.from_array(np.array(value, np.float32 if is_float else None))
+            stored[node.output[0]] = value
+    return stored
+
+
 class Graph:
     """Nodes and weights in the making. Methods return the name of the value that they add."""
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from facewright.arrays import FloatArray, Image
-from facewright.models.boxes import Face, overlaps, squares, suppress
+from facewright.arrays import FloatArray
+from facewright.models.boxes import Face, is_known, squares, suppress
 from facewright.models.pyramid import Pyramid, tiles
 from facewright.models.runtime import open_session
 
@@ -19,6 +19,8 @@ _MARGIN = 2  # around each level, for faces that fill the photo or touch its edg
 _TILE = 256
 _PATCHES_PER_RUN = 64
 _PNET_SCORE, _RNET_SCORE, _ONET_SCORE = 0.6, 0.7, 0.8
+_REACH = 1.2  # a face first found below some level is at most this many of that level's windows
+_PIXEL_CENTRE = 0.5
 _MIRRORED_POINTS = [1, 0, 2, 4, 3]
 
 
@@ -27,29 +29,26 @@ def _moved(boxes: FloatArray, offsets: FloatArray) -> FloatArray:
     return boxes + offsets * (boxes[:, 2:3] - boxes[:, 0:1])
 
 
-def _is_known(box: FloatArray, faces: list[Face]) -> bool:
-    known = np.array([face.box_xyxy for face in faces]).reshape(-1, 4)
-    return bool((overlaps(box, known, of_smaller=True) > 0.7).any())
-
-
 class Mtcnn:
     """The cascade of P-Net, R-Net and O-Net."""
 
     def __init__(self, files: Sequence[Path], threads: int) -> None:
         self._pnet, self._rnet, self._onet = (open_session(file, threads) for file in files)
 
-    def search(self, image: Image) -> Iterator[tuple[list[Face], float]]:
+    def search(self, pyramid: Pyramid) -> Iterator[tuple[list[Face], float]]:
         """Yield, level by level, the faces so far and a size that no later face will exceed."""
-        pyramid, faces = Pyramid(image), list[Face]()
-        widest = min(image.shape[:2]) * _WINDOW / (_WINDOW - 2 * _MARGIN)
+        faces: list[Face] = []
+        widest = min(pyramid.width, pyramid.height) * _WINDOW / (_WINDOW - 2 * _MARGIN)
         levels = int(np.log(widest / _SMALLEST_FACE) / np.log(_LEVEL_RATIO)) + 1
         for level in reversed(range(levels)):
             window = _SMALLEST_FACE * _LEVEL_RATIO**level
             for box in self._screen(pyramid, self._propose(pyramid, window / _WINDOW)):
-                if not _is_known(box, faces):
-                    face = self._confirm(pyramid, box)
-                    if face and not _is_known(face.box_xyxy, faces):
-                        faces.append(face)
+                # A proposal frames a face loosely. The second look, through O-Net's own box, gives
+                # a size that can be compared with other faces' and a steadier score.
+                rough = None if is_known(box, faces) else self._confirm(pyramid, box)
+                face = rough and self._confirm(pyramid, rough.box_xyxy)
+                if face and not is_known(face.box_xyxy, faces):
+                    faces.append(face)
             yield faces, window * _REACH
 
     def _propose(self, pyramid: Pyramid, step: float) -> FloatArray:
@@ -95,26 +94,22 @@ class Mtcnn:
         offsets, points, scores = self._onet.run(None, {"pixels": patch[None].astype(np.float32)})
         if scores[0, 1] <= _ONET_SCORE:
             return None
-        landmarks = points.reshape(2, 5).T * (right - left) + square[0, :2] - _SHIFT
+        landmarks = points.reshape(2, 5).T * (right - left) + square[0, :2] - _PIXEL_CENTRE
         return Face(_moved(square, offsets)[0], landmarks, float(scores[0, 1]))
 
-    def refine(self, image: Image, face: Face) -> Face:
+    def refine(self, pyramid: Pyramid, face: Face) -> Face:
         """Place the landmarks again, on the face centred and upright, and on its mirror image."""
         left, top, right, _ = squares(face.box_xyxy[None])[0].tolist()
         points = face.landmarks @ np.array([1, 1j])
         across = points[1] - points[0] + points[4] - points[3]
         side = (right - left) * np.exp(1j * np.angle(across))
         corner = complex(left, top) + (right - left - side) * (0.5 + 0.5j)
-        patch = Pyramid(image).view(corner, side / 48, 48, 48)
+        patch = pyramid.view(corner, side / 48, 48, 48)
         pixels = np.array([patch, patch[:, ::-1]], np.float32)
         (x, y), (mirror_x, mirror_y) = self._onet.run(["points"], {"pixels": pixels})[0].reshape(
             2, 2, 5
         )
         mirrored = (1 - mirror_x + 1j * mirror_y)[_MIRRORED_POINTS]
         points = corner + side * (x + 1j * y + mirrored) / 2
-        landmarks = np.stack([points.real, points.imag], axis=1, dtype=np.float32) - _SHIFT
+        landmarks = np.stack([points.real, points.imag], axis=1, dtype=np.float32) - _PIXEL_CENTRE
         return Face(face.box_xyxy, landmarks, face.score)
-
-
-_REACH = 0.9
-_SHIFT = 0.5
