@@ -21,7 +21,7 @@ from facewright.arrays import Embeddings, IntArray
 from facewright.cleaning.cast import clean_embeddings
 from facewright.cleaning.config import CleanConfig
 from facewright.cleaning.decisions import Reason
-from facewright.cleaning.duplicates import CopyFinder, Photos
+from facewright.cleaning.duplicates import Photos, drop_final_copies
 from facewright.data.faceset import FaceSet
 from facewright.data.listing import list_files, list_source
 from facewright.demo.planting import Kind, plant
@@ -30,7 +30,6 @@ from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import embed_faces
 from facewright.ingest.photos import ingest_photos
 from facewright.models.packs import find_pack
-from facewright.similarity.groups import Groups
 
 COPY_SUFFIX = ".copy.jpg"
 HALVES = {"tuning": np.s_[::2], "scoring": np.s_[1::2], "all": np.s_[:]}
@@ -106,8 +105,7 @@ def run(pool: Pool, half: str, noise: float, seed: int) -> dict[str, Any]:
 
     started, config = time.process_time(), CleanConfig()
     decisions, calibration = clean_embeddings(embeddings, planting.labels, config, photos=photos)
-    everyone = Groups.of(decisions.identities, decisions.kept)
-    CopyFinder.calibrated(embeddings, everyone, photos, config).drop_copies(everyone, decisions)
+    decisions = drop_final_copies(embeddings, photos, decisions, config)
     seconds = time.process_time() - started
 
     duplicates = np.flatnonzero(decisions.reasons == Reason.DUPLICATE)

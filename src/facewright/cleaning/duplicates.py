@@ -85,13 +85,19 @@ class CopyFinder:
             decisions.record(copy, Reason.DUPLICATE, difference, most, self.photos.face_ids[first])
 
 
-def deduplicate(
-    faces: FaceSet, embeddings: Embeddings, decisions: Decisions, config: DeduplicateConfig
+def drop_final_copies(
+    embeddings: Embeddings, photos: Photos | None, decisions: Decisions, config: DeduplicateConfig
 ) -> Decisions:
     """Drop copies within each final identity, such as those that merges and moves brought in."""
     revised = decisions.copy()
-    everyone = Groups.of(decisions.identities, decisions.kept)
-    finder = CopyFinder.calibrated(embeddings, everyone, Photos.of(faces), config)
-    finder.drop_copies(everyone, revised)
+    identities = Groups.of(decisions.identities, decisions.kept)
+    CopyFinder.calibrated(embeddings, identities, photos, config).drop_copies(identities, revised)
     revised.unverify_small_identities()
     return revised
+
+
+def deduplicate(
+    faces: FaceSet, embeddings: Embeddings, decisions: Decisions, config: DeduplicateConfig
+) -> Decisions:
+    """Drop the copies that are left in a cleaned FaceSet."""
+    return drop_final_copies(embeddings, Photos.of(faces), decisions, config)

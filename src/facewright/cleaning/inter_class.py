@@ -9,15 +9,15 @@ from facewright.cleaning.decisions import Decisions, Reason
 from facewright.similarity.search import nearest, pairs_above
 
 # The share of two centres' squared sampling error by which their score may fall short by chance.
-_SIZE_ALLOWANCE = 0.15
+_SIZE_ALLOWANCE = 0.3
 
 
 def _merge_thresholds(first: IntArray, second: IntArray, calibration: Calibration) -> FloatArray:
     """Give the score above which centres of these sizes are one person."""
     same, matches = calibration.labels.same_person, calibration.matches
     error = (1 - same) / same * (1 / first + 1 / second)
-    lowered = np.maximum(matches.merge - _SIZE_ALLOWANCE * error, matches.look_alike)
-    return np.asarray(lowered, np.float32)
+    lowest = (matches.look_alike + matches.merge) / 2
+    return np.asarray(np.maximum(matches.merge - _SIZE_ALLOWANCE * error, lowest), np.float32)
 
 
 def merge_labels(centres: Centres, decisions: Decisions, calibration: Calibration) -> None:

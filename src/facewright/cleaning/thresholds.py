@@ -23,7 +23,7 @@ _SAMPLED_LABELS, _SAMPLED_PER_LABEL, _PROBES = 1000, 32, 1000
 _LEAST_SEPARATION = 0.8
 _LEAST_STANDING_OUT = 0.12
 _NOISE_RANGE = (0.05, 0.8)
-_COST_OF_KEEPING_A_STRANGER = 8.0
+_COST_OF_KEEPING_A_STRANGER = 4.0
 _MOVE_DEVIATIONS = 2.4
 _LOOK_ALIKE_DEVIATIONS = 4.0
 
@@ -52,9 +52,10 @@ def require_labels(count: int, which: str) -> None:
 
 def scores_across_labels(embeddings: Embeddings, groups: Groups) -> FloatArray:
     """Sample the cosines of faces with different labels."""
-    places = _evenly(np.arange(len(groups.rows)), _PROBES)
-    owners = np.searchsorted(groups.bounds, places, side="right")
-    faces = embeddings[groups.rows[places]]
+    sampled = _evenly(np.arange(len(groups)), _PROBES)
+    rows = [_evenly(groups[group], _PROBES // len(sampled)) for group in sampled]
+    owners = np.repeat(sampled, [len(of) for of in rows])
+    faces = embeddings[np.concatenate(rows)]
     return np.asarray((faces @ faces.T)[owners[:, None] < owners])
 
 
@@ -120,10 +121,12 @@ def calibrate_matches(
     faces = embeddings[centres.groups.rows[centres.groups.bounds[probes]]]
     face_rivals = nearest(faces, centres.vectors, skip=probes).scores
     centre_rivals = nearest(centres.vectors[probes], centres.vectors, skip=probes).scores
+    # A few people understate how much strangers vary.
+    width = to_centres.strangers.width * len(centres) / (len(centres) - 1)
 
     def beyond(rivals: FloatArray, deviations: float) -> float:
         # Only the median is used: split labels, which are what we look for, fill the upper tail.
-        return Spread(Spread.of(rivals).middle, to_centres.strangers.width).at(deviations)
+        return Spread(Spread.of(rivals).middle, width).at(deviations)
 
     # Where strangers score very low, relatives still do not, so stay in the upper half of the gap.
     strangers = to_centres.strangers.at(0) / to_centres.same.at(0)
