@@ -1,0 +1,142 @@
+# Facewright's pipeline. A workspace's copy is rewritten on every run: put settings in
+# conf/config.yaml, and stages of your own in a dvc.yaml in a subfolder.
+#
+# `pins` in params.yaml holds what DVC cannot see for itself: a hash of each stage's code, the
+# hashes of the pack's models, and the list of CAST rounds.
+stages:
+  preflight:
+    desc: Compose the settings, list the source, and pin the code and the models.
+    cmd: python -m facewright.tasks preflight
+    always_changed: true
+    outs:
+      - params.yaml: {cache: false, persist: true}
+      - inputs/listing.parquet: {persist: true}
+
+  ingest:
+    desc: Detect and align the main face of every photo.
+    cmd: python -m facewright.tasks ingest
+    deps: [inputs/listing.parquet, inputs/salt]
+    params: [ingest, pins.detector, pins.code.ingest]
+    outs: [out/faces]
+    metrics: [metrics/ingest.json]
+
+  validate_raw:
+    desc: Stop unless the ingested faces meet expectations.
+    cmd: python -m facewright.tasks validate_raw
+    deps: [out/faces]
+    params: [quality.raw, pins.code.validate_raw]
+    outs: [out/gates/raw]
+    metrics: [metrics/validate_raw.json]
+
+  split:
+    desc: Hold out people for validation and for testing.
+    cmd: python -m facewright.tasks split
+    deps: [out/faces, out/gates/raw]
+    params: [split, pins.code.split]
+    outs: [out/split.parquet]
+    metrics: [metrics/split.json]
+
+  teacher:
+    foreach: ${pins.rounds}
+    do:
+      desc: Embed every face with the pack, or later with the better of teacher and student.
+      cmd: python -m facewright.tasks teacher@${key}
+      deps: [out/faces, out/split.parquet, "${item.after}"]
+      params: ["pins.rounds.${key}", pins.recogniser, pins.code.teacher]
+      outs: ["out/rounds/${key}/teacher"]
+      metrics: ["metrics/teacher_${key}.json"]
+
+  clean:
+    foreach: ${pins.rounds}
+    do:
+      desc: Clean the raw set with this round's teacher.
+      cmd: python -m facewright.tasks clean@${key}
+      deps: [out/faces, out/split.parquet, "out/rounds/${key}/teacher", "${item.after}"]
+      params: [clean, pins.code.clean]
+      outs: ["out/rounds/${key}/cleaned"]
+      metrics: ["metrics/clean_${key}.json"]
+
+  deduplicate:
+    desc: Remove near copies, and training faces of held-out people.
+    cmd: python -m facewright.tasks deduplicate
+    deps:
+      - out/faces
+      - out/split.parquet
+      - out/rounds/${pins.last}/teacher
+      - out/rounds/${pins.last}/cleaned
+    params: [deduplicate, pins.code.deduplicate]
+    outs: [out/dataset]
+    metrics: [metrics/deduplicate.json]
+
+  validate_clean:
+    desc: Stop unless the cleaned dataset meets expectations.
+    cmd: python -m facewright.tasks validate_clean
+    deps: [out/faces, out/split.parquet, out/dataset]
+    params: [quality.clean, pins.code.validate_clean]
+    outs: [out/gates/clean]
+    metrics: [metrics/validate_clean.json]
+
+  train:
+    desc: Train the recogniser on the cleaned training people.
+    cmd: python -m facewright.tasks train
+    deps:
+      - out/faces
+      - out/split.parquet
+      - out/dataset
+      - out/gates/clean
+      - out/rounds/${pins.last}/teacher/model.onnx
+    params: [train, pins.code.train]
+    outs: [out/model]
+    metrics: [metrics/train.json]
+
+  evaluate:
+    desc: Score the recogniser, and the pack beside it, on all pairs of the test people.
+    cmd: python -m facewright.tasks evaluate
+    deps: [out/faces, out/split.parquet, out/dataset, out/model, out/rounds/1/teacher]
+    params: [evaluate, pins.code.evaluate]
+    metrics: [metrics/evaluate.json]
+
+  latency:
+    desc: Time detection to matching on one core, for the FRUITS track.
+    cmd: python -m facewright.tasks latency
+    deps: [out/faces, out/split.parquet, out/dataset, out/model]
+    params: [evaluate, pins.detector, pins.code.latency]
+    metrics: [metrics/latency.json]
+
+  train_deid:
+    desc: Train the identity-conditioned generator, guided by the pack.
+    cmd: python -m facewright.tasks train_deid
+    deps: [out/faces, out/split.parquet, out/dataset, out/gates/clean, out/rounds/1/teacher]
+    params: [deid, pins.code.train_deid]
+    outs: [out/generator]
+    metrics: [metrics/train_deid.json]
+
+  candidate:
+    desc: Give each person in the cleaned dataset a new face.
+    cmd: python -m facewright.tasks candidate
+    deps: [out/faces, out/split.parquet, out/dataset, out/generator]
+    params: [release.key_fingerprint, pins.code.candidate]
+    outs: [out/candidate]
+    metrics: [metrics/candidate.json]
+
+  audit:
+    desc: Measure how often the candidate's faces are traced to the real people.
+    cmd: python -m facewright.tasks audit
+    deps: [out/faces, out/split.parquet, out/dataset, out/candidate, out/rounds/1/teacher]
+    params: [audit, pins.detector, pins.recogniser, pins.code.audit]
+    metrics: [metrics/audit.json]
+
+  release:
+    desc: Publish the candidate under fresh ids if it passed the audit, or withhold it.
+    cmd: python -m facewright.tasks release
+    deps: [out/candidate, metrics/audit.json]
+    params: [release, pins.code.release]
+    outs: [out/release]
+    metrics: [metrics/release.json]
+
+  report:
+    desc: Write the report, with faces and without.
+    cmd: python -m facewright.tasks report
+    deps: [metrics, out/faces, out/dataset, out/release]
+    params: [pins.report, pins.code.report]
+    outs: [out/report]

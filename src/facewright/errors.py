@@ -1,4 +1,4 @@
-"""The error that users see."""
+"""The errors that users see."""
 
 
 class UserError(Exception):
@@ -7,3 +7,7 @@ class UserError(Exception):
     The command line prints it without a traceback, and the flow does not retry it. One raised
     inside a stage reaches Prefect's log, so it must not name a person or a photo.
     """
+
+
+class StageCrashedError(Exception):
+    """A stage ended in a way that the user did not cause. Another attempt may succeed."""

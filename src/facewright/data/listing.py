@@ -57,7 +57,10 @@ def list_files(source: Path) -> list[str]:
         ) from error
     except UnicodeEncodeError:
         odd = next(path for path in paths if path != path.encode(errors="replace").decode())
-        raise UserError(f"{source}: the name {odd!a} is not valid UTF-8. Rename it.") from None
+        raise UserError(
+            f"{source}: the name {odd!a} is not valid UTF-8. "
+            "Rename it or, if it is, run with PYTHONUTF8=1."
+        ) from None
     if not any(map(is_photo, paths)):
         raise UserError(
             f"{source}: holds no photos. Put each person's photos (JPEG, PNG and the like) "

@@ -1,0 +1,3 @@
+# CAST with thresholds derived from the scores of each teacher.
+merge: true
+move: true

@@ -1,0 +1,3 @@
+# Only drop faces: no face ever changes its label.
+merge: false
+move: false

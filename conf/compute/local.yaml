@@ -1,0 +1,2 @@
+# Every core of this machine.
+workers: null

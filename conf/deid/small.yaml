@@ -1,0 +1,2 @@
+# A generator that trains in minutes on a CPU.
+{}

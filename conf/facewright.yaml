@@ -1,0 +1,33 @@
+# The packaged defaults. A workspace's conf/config.yaml starts from this file. A setting that no
+# file here mentions has the default of its Pydantic model: see docs/configuration.md.
+defaults:
+  - _self_
+  - source: folder
+  - models: offline
+  - quality: default
+  - clean: derived
+  - train: finetune
+  - evaluate: default
+  - deid: small
+  - compute: local
+  - storage: embedded
+  - profile: full
+
+# `auto` is chosen from the data and the hardware on the first run, and kept in resolved.yaml.
+ingest:
+  shards: auto
+split:
+  test_share: auto
+  validation_share: auto
+student:
+  steps: auto
+  device: auto
+  precision: auto
+train:
+  steps: auto
+  device: auto
+  precision: auto
+deid:
+  steps: auto
+  device: auto
+  precision: auto

@@ -1,0 +1,2 @@
+# MTCNN and the ResNet of dlib, from packages that are already installed.
+pack: offline

@@ -1,0 +1,2 @@
+# YuNet and SFace, downloaded once from huggingface.co.
+pack: opencv

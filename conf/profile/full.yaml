@@ -1,0 +1,3 @@
+# @package _global_
+# Training lengths that fit the data and the hardware.
+{}

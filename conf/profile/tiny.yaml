@@ -1,0 +1,8 @@
+# @package _global_
+# Every stage for a few steps: it checks the machinery, and its models are of no use.
+rounds: 2
+student: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
+train: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
+evaluate: {resamples: 100, latency_images: 3}
+deid: {steps: 2, batch_size: 2, width: 4, device: cpu, precision: fp32}
+audit: {min_detection: 0}

@@ -1,0 +1,2 @@
+# A small network from scratch. It needs thousands of people.
+backbone: mobilefacenet

@@ -1,0 +1,25 @@
+"""`facewright run`, from taking the workspace to letting it go."""
+
+from typing import TYPE_CHECKING
+
+from facewright.flows.server import prefect_api
+from facewright.workspace.layout import Workspace
+from facewright.workspace.lock import locked
+
+if TYPE_CHECKING:
+    from facewright.flows.pipeline import Outcome
+
+
+def run_workspace(workspace: Workspace, targets: list[str], overrides: list[str]) -> "Outcome":
+    """Run the targets, or every stage, and whatever stale stages they need."""
+    # The imports wait until the server and the launcher are starting on other cores.
+    with locked(workspace) as lock, prefect_api(workspace) as server:
+        from facewright.flows.session import prepare
+
+        with prepare(workspace, lock, targets, overrides) as session:
+            from facewright.flows.pipeline import close_abandoned_flows, run_flow
+
+            if server:
+                server.wait()
+                close_abandoned_flows()
+            return run_flow(session)

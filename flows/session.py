@@ -1,0 +1,53 @@
+"""What a run needs before its flow starts. Up to its first write, a mistake changes nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from facewright.errors import UserError
+from facewright.flows.launcher import Launcher, launcher
+from facewright.workspace.graph import PREFLIGHT, PlannedStage, open_repo, plan, reproduce
+from facewright.workspace.key import load_key
+from facewright.workspace.layout import Workspace
+from facewright.workspace.preflight import Pins, make_pins, settle, source_folder
+from facewright.workspace.settings import Settings
+from facewright.workspace.status import tentatively
+
+
+@dataclass(frozen=True)
+class Session:
+    workspace: Workspace
+    settings: Settings
+    targets: list[str]
+    overrides: list[str]
+    stages: list[PlannedStage]
+    launcher: Launcher
+
+
+def _check_needs(workspace: Workspace, pins: Pins, stages: list[PlannedStage]) -> None:
+    """Stop now for what a stage would find missing later, when DVC has removed its outs."""
+    due = {stage.name for stage in stages if stage.may_run}
+    if "ingest" in due and pins.listing is None:
+        raise UserError(
+            f"{source_folder(workspace, pins.settings)}: no such folder, and ingest has to run. "
+            "Bring it back, or set source.path in conf/config.yaml."
+        )
+    if due & {"candidate", "release"}:
+        load_key(workspace, pins.settings.release.key_fingerprint)
+
+
+@contextmanager
+def prepare(
+    workspace: Workspace, lock: int, targets: list[str], overrides: list[str]
+) -> Iterator[Session]:
+    """Do the preflight, and plan the run."""
+    pins = make_pins(workspace, overrides)
+    with tentatively(workspace, pins) as keep, open_repo(workspace) as repo:
+        stages = plan(repo, targets)
+        _check_needs(workspace, pins, stages)
+        keep()
+        settle(workspace, pins)
+        reproduce(repo, PREFLIGHT, lambda: None)
+    due = [stage.name for stage in stages if stage.may_run]
+    with launcher(workspace, lock, due) as started:
+        yield Session(workspace, pins.settings, targets, overrides, stages, started)

@@ -1,0 +1,57 @@
+"""The `facewright` command."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from facewright import __version__
+from facewright.cli import one_shot, workspace
+from facewright.errors import StageCrashedError, UserError
+
+# Rich's help pages would take longer to import than all the rest.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+evaluate = typer.Typer(no_args_is_help=True, help="Score a recogniser on a benchmark.")
+
+for command in (workspace.demo, workspace.init, workspace.run, workspace.status, workspace.ui):
+    app.command()(command)
+app.command()(one_shot.embed)
+evaluate.command()(one_shot.pairs)
+app.add_typer(evaluate, name="evaluate")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"facewright {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def facewright(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """From noisy face photos to a cleaned dataset, a recogniser and a de-identified release.
+
+    \b
+    Example:
+      facewright init ws --source photos && facewright run -C ws
+    """
+
+
+def main() -> None:
+    log = logging.getLogger("facewright")
+    log.addHandler(logging.StreamHandler())
+    log.propagate = False
+    try:
+        app()
+    except (UserError, StageCrashedError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,39 @@
+"""The demo's workspace. The planted truth stays in this process, where no stage can see it."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from facewright.cleaning.ledger import read_ledger
+from facewright.data.listing import list_source
+from facewright.demo.noise import PlantedTruth, plant_noise
+from facewright.demo.planting import NoiseScore
+from facewright.errors import UserError
+from facewright.files import atomic
+from facewright.workspace.create import create_workspace
+from facewright.workspace.layout import Workspace
+
+
+def set_up_demo(folder: Path, overrides: list[str]) -> tuple[Workspace, PlantedTruth]:
+    """Make the demo's workspace, or find the one that an earlier demo made."""
+    workspace = Workspace(folder.resolve())
+    photos = workspace.root / "photos"
+    with tempfile.TemporaryDirectory() as scratch:
+        planted = Path(scratch, "photos")
+        truth = plant_noise(planted)
+        if workspace.root.is_dir() and any(workspace.root.iterdir()):
+            if not (photos.is_dir() and list_source(photos).equals(list_source(planted))):
+                raise UserError(
+                    f"{folder}: holds something other than the demo. Name a new folder."
+                )
+        else:
+            with atomic(photos) as partial:
+                shutil.copytree(planted, partial)
+    if not workspace.exists():
+        create_workspace(folder, photos, "offline", overrides)
+    return workspace, truth
+
+
+def score_cleaning(workspace: Workspace, truth: PlantedTruth) -> NoiseScore:
+    ledger = read_ledger(workspace.out / "dataset").to_pydict()
+    return truth.score(ledger["path"], ledger["identity"], ledger["kept"])

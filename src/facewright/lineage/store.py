@@ -1,0 +1,76 @@
+"""The MLflow store: the server that MLFLOW_TRACKING_URI names, or SQLite in the workspace."""
+
+import logging
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from facewright.workspace.layout import Workspace
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+TRACKING_VARIABLE = "MLFLOW_TRACKING_URI"
+_PLACES = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "model_versions": "storage_location",
+}
+
+
+def _folder(workspace: Workspace) -> Path:
+    return workspace.state / "mlflow"
+
+
+def tracking_uri(workspace: Workspace) -> str:
+    return os.environ.get(TRACKING_VARIABLE) or f"sqlite:///{_folder(workspace) / 'mlflow.db'}"
+
+
+def artifact_root(workspace: Workspace) -> str | None:
+    """Give the embedded store's artifact folder. A server chooses its own."""
+    return None if os.environ.get(TRACKING_VARIABLE) else (_folder(workspace) / "files").as_uri()
+
+
+def has_runs(workspace: Workspace) -> bool:
+    return artifact_root(workspace) is None or (_folder(workspace) / "location").exists()
+
+
+def connect(uri: str) -> "MlflowClient":
+    from mlflow import MlflowClient
+
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    return MlflowClient(uri, uri)
+
+
+def open_store(workspace: Workspace) -> "MlflowClient":
+    """Connect, making the embedded store if need be."""
+    root, folder = artifact_root(workspace), _folder(workspace)
+    if root is None:
+        return connect(tracking_uri(workspace))
+    # The marker is written once the schema is whole, and says where the artifacts were then.
+    marker = folder / "location"
+    if not marker.exists():
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        client = connect(tracking_uri(workspace))
+        SqlAlchemyStore(tracking_uri(workspace), root)
+        marker.write_text(root)
+        return client
+    if (former := marker.read_text()) != root:
+        _follow_move(folder / "mlflow.db", former, root)
+        marker.write_text(root)
+    return connect(tracking_uri(workspace))
+
+
+def _follow_move(database: Path, former: str, present: str) -> None:
+    # MLflow stores absolute paths, so a copied workspace would write into the original.
+    with closing(sqlite3.connect(database)) as connection, connection:
+        for table, column in _PLACES.items():
+            statement = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+            connection.execute(statement, (former, present))

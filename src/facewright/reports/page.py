@@ -1,0 +1,56 @@
+"""The HTML report: one file that loads nothing from anywhere."""
+
+import base64
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from facewright import __version__
+from facewright.reports.findings import Findings
+from facewright.reports.plots import stage_plots
+from facewright.reports.summary import summary_lines
+from facewright.workspace.settings import flatten
+
+if TYPE_CHECKING:
+    from facewright.reports.gallery import Gallery
+
+
+def _data_uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def render_reports(
+    findings: Mapping[str, Findings], about: Mapping[str, Any], galleries: "list[Gallery | None]"
+) -> list[str]:
+    """Report on the stages that have findings, once for each gallery.
+
+    Without a gallery, a page has no face and no name. `about` has `pack`, `licences` and `settings`.
+    """
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("page_templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "data_uri": _data_uri,
+        "number": "{:,.0f}".format,
+        "percent": lambda share: "" if share is None else f"{share:.2%}",
+        "words": lambda name: name.replace("_", " "),
+    }
+    rounds = [stage.removeprefix("clean_") for stage in findings if stage.startswith("clean_")]
+    context = {
+        "findings": findings,
+        "summary": summary_lines(findings),
+        "plots": {stage: stage_plots(found) for stage, found in findings.items()},
+        "rounds": sorted(rounds, key=int),
+        "pack": about["pack"],
+        "licences": about["licences"],
+        "settings": flatten(about["settings"]),
+        "version": __version__,
+    }
+    page = environment.get_template("report.html")
+    return [page.render(context, gallery=gallery) for gallery in galleries]

@@ -1,0 +1,71 @@
+"""The plots of a stage's findings."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from facewright.reports.findings import Findings
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
+_DASHES = ("--", ":", "-.")
+
+
+def _axes(title: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(5.2, 3.2), dpi=150)
+    figure.subplots_adjust(left=0.13, right=0.96, bottom=0.15, top=0.9)
+    axes = figure.add_subplot()
+    axes.set_title(title, fontsize=10, loc="left")
+    axes.set_prop_cycle(color=_COLOURS)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=8)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure, axes
+
+
+def _histogram(title: str, histogram: Mapping[str, Any]) -> Figure:
+    figure, axes = _axes(title)
+    for name, counts in histogram["series"].items():
+        shares = np.divide(counts, max(sum(counts), 1))
+        axes.stairs(shares, histogram["edges"], fill=True, alpha=0.6, label=name)
+    for index, (name, value) in enumerate(histogram["marks"].items()):
+        label = f"{name.replace('_', ' ')} {value:.3f}"
+        axes.axvline(value, color="#222", lw=1, ls=_DASHES[index % len(_DASHES)], label=label)
+    axes.set_xlabel("Cosine", fontsize=9)
+    axes.set_ylim(top=axes.get_ylim()[1] * 1.3)
+    axes.legend(fontsize=7.5, loc="upper left", framealpha=0.9, edgecolor="none")
+    return figure
+
+
+def _det(results: Mapping[str, Any]) -> Figure:
+    figure, axes = _axes("False non-match rate over all pairs")
+    for name, result in results.items():
+        axes.step(result["curve"]["fmr"], result["curve"]["fnmr"], where="post", label=name)
+    axes.set_xscale("log")
+    axes.set_xlabel("False match rate", fontsize=9)
+    axes.set_ylim(-0.02 * max(axes.get_ylim()[1], 0.01), max(axes.get_ylim()[1], 0.01))
+    axes.grid(alpha=0.3)
+    axes.legend(fontsize=8, frameon=False)
+    return figure
+
+
+def stage_plots(findings: Findings) -> dict[str, bytes]:
+    """Draw a stage's histograms and curves as PNG files, by title."""
+    histograms = findings.details.get("histograms", {})
+    figures = {title: _histogram(title, histogram) for title, histogram in histograms.items()}
+    results = findings.details.get("verification", {})
+    if any(result["curve"]["fmr"] for result in results.values()):
+        figures["DET curve"] = _det(results)
+    return {title: _png(figure) for title, figure in figures.items()}
+
+
+def _png(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    FigureCanvasAgg(figure).print_png(file, metadata={"Software": None})  # type: ignore[no-untyped-call]
+    return file.getvalue()

@@ -1,0 +1,90 @@
+"""Settings left at `auto`: chosen once to fit the data and the hardware, then written down."""
+
+import math
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from facewright.cleaning.split import Role, assign_roles, suggest_shares
+from facewright.config import Device, Precision
+from facewright.data.ids import identity_id
+from facewright.deid import config as deid
+from facewright.parallel import cores
+from facewright.training import config as training
+from facewright.workspace.settings import flatten
+
+_TRAINED = ("student", "train", "deid")
+AUTOMATIC = (
+    "ingest.shards",
+    "split.test_share",
+    "split.validation_share",
+    *(f"{model}.{name}" for model in _TRAINED for name in ("device", "precision", "steps")),
+)
+_FACES_PER_SHARD = 50_000
+_FEWEST_FOR_TRAINING = 3
+
+
+def left_at_auto(values: Mapping[str, Any]) -> list[str]:
+    """List the settings that are to be chosen."""
+    flat = flatten(values)
+    return [key for key in AUTOMATIC if flat.get(key) == "auto"]
+
+
+def fill(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Replace each `auto` with its chosen value, or leave the setting out if there is none."""
+    filled = {
+        key: dict(part) if isinstance(part, Mapping) else part for key, part in values.items()
+    }
+    for key in left_at_auto(values):
+        section, name = key.split(".")
+        del filled[section][name]
+        if key in chosen:
+            filled[section][name] = chosen[key]
+    return filled
+
+
+def choose(values: Mapping[str, Any], listing: pa.Table, salt: bytes) -> dict[str, Any]:
+    """Give a value for every automatic setting, by rule: the same inputs give the same values."""
+    usable = reduce(pc.and_, (pc.not_equal(listing[name], "") for name in ("label", "sha256")))
+    labels = listing["label"].filter(usable).combine_chunks().dictionary_encode()
+    people = np.array([identity_id(salt, label) for label in labels.dictionary.to_pylist()], int)
+    person = labels.indices.to_numpy()
+    shares = suggest_shares(people[person])
+    enough = np.bincount(person)[person] >= _FEWEST_FOR_TRAINING
+    faces = int(np.sum(enough & (assign_roles(people[person], shares) == Role.TRAIN)))
+
+    chosen: dict[str, Any] = {
+        "ingest.shards": 2 ** max(1, math.ceil(math.log2(len(person) / _FACES_PER_SHARD))),
+        "split.test_share": shares.test_share,
+        "split.validation_share": shares.validation_share,
+    }
+    for model in _TRAINED:
+        given = {key: value for key, value in values[model].items() if value != "auto"}
+        device = given.get("device") or _device()
+        precision = given.get("precision") or _precision(device)
+        hardware = (faces, device, precision, cores())
+        steps = {"deid": deid.suggest_steps(*hardware), **training.suggest_steps(*hardware)}
+        chosen |= {f"{model}.device": device, f"{model}.precision": precision}
+        chosen[f"{model}.steps"] = steps[model]
+    return chosen
+
+
+def _device() -> Device:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _precision(device: Device) -> Precision:
+    import torch
+
+    # Where the hardware has no bf16 arithmetic, torch emulates it, several times slower than fp32.
+    if device == "cuda":
+        native = torch.cuda.is_available() and torch.cuda.is_bf16_supported(False)
+    else:
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return "bf16" if native else "fp32"

@@ -1,0 +1,55 @@
+"""Hydra composition: packaged defaults, then the workspace's file, then the command line."""
+
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from facewright.errors import UserError
+from facewright.workspace.layout import STARTER
+
+_PACKAGED = STARTER / "conf"
+
+
+def split_overrides(conf: Path, overrides: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Tell choices of a preset (`profile=tiny`) from values (`train.steps=100`)."""
+    presets, values = {}, []
+    for override in overrides:
+        key, equals, value = override.lstrip("+").partition("=")
+        if not (key and equals):
+            raise UserError(f"command line: {override!r} is not a setting. Write it as key=value.")
+        options = {file.stem for root in (conf, _PACKAGED) for file in (root / key).glob("*.yaml")}
+        if not options:
+            values.append(f"{key}={value}")
+        elif value in options:
+            presets[key] = value
+        else:
+            raise UserError(
+                f"command line: {key} has no preset {value!r}. "
+                f"Choose from {', '.join(sorted(options))}, or set one value as {key}.NAME=VALUE."
+            )
+    return presets, values
+
+
+def compose_settings(conf: Path, overrides: list[str]) -> dict[str, Any]:
+    """Compose `conf/config.yaml` with `key=value` overrides. Values are not checked yet."""
+    presets, values = split_overrides(conf, overrides)
+    search = f"hydra.searchpath=['file://{_PACKAGED}']"
+    choices = [f"{group}={option}" for group, option in presets.items()]
+    try:
+        with initialize_config_dir(str(conf), version_base="1.3"):
+            composed = compose("config", [search, *choices])
+        OmegaConf.set_struct(composed, False)
+        # Hydra puts the workspace's own values last, where they would silently beat a preset
+        # that was chosen on the command line.
+        with initialize_config_dir(str(conf), version_base="1.3"):
+            chosen = [compose(None, [search, f"+{choice}"]) for choice in choices]
+        merged = OmegaConf.merge(composed, *chosen, OmegaConf.from_dotlist(values))
+        return cast("dict[str, Any]", OmegaConf.to_container(merged, resolve=True))
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        cause = " ".join(str(error).partition("Config search path")[0].split())
+        raise UserError(f"{conf / 'config.yaml'}: the settings cannot be read: {cause}") from error

@@ -1,0 +1,99 @@
+"""Every setting of a workspace, checked before any work starts."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from facewright.cleaning.config import CleanConfig, DeduplicateConfig, SplitConfig
+from facewright.config import Config
+from facewright.deid.config import AuditConfig, GeneratorConfig
+from facewright.errors import UserError
+from facewright.evaluation.config import EvaluateConfig, PromotionConfig
+from facewright.ingest.config import IngestConfig
+from facewright.models.config import ModelsConfig
+from facewright.quality.config import QualityConfig
+from facewright.training.config import TrainConfig
+
+
+class SourceConfig(Config):
+    path: str = Field(min_length=1)
+    """A folder with one folder of photos per person; a relative path starts at the workspace."""
+
+
+class ReleaseConfig(Config):
+    key_fingerprint: str = ""
+    """The fingerprint of the release key, written by `init`."""
+    allow_inconclusive: bool = False
+    """Release even where the audit could not reach a verdict."""
+
+
+class ComputeConfig(Config):
+    workers: int | None = Field(None, ge=1)
+    """Processes for detection, embedding and generation; null for one per core."""
+    retries: int = Field(2, ge=0)
+    """Further attempts at a stage that crashed. A mistake in the data is never retried."""
+
+
+class StorageConfig(Config):
+    experiment: str = Field("facewright", min_length=1)
+    """The MLflow experiment."""
+    registered_model: str = Field("facewright", pattern=r"^[\w.-]+$")
+    """The recogniser's name in MLflow's registry."""
+
+
+class Settings(Config):
+    source: SourceConfig
+    models: ModelsConfig = ModelsConfig()
+    ingest: IngestConfig = IngestConfig()
+    quality: QualityConfig = QualityConfig()
+    split: SplitConfig = SplitConfig()
+    rounds: int = Field(3, ge=1, le=10)
+    """The most CAST rounds. After a student is rejected, later rounds change nothing."""
+    clean: CleanConfig = CleanConfig()
+    student: TrainConfig = TrainConfig()
+    promotion: PromotionConfig = PromotionConfig()
+    deduplicate: DeduplicateConfig = DeduplicateConfig()
+    train: TrainConfig = TrainConfig()
+    evaluate: EvaluateConfig = EvaluateConfig()
+    deid: GeneratorConfig = GeneratorConfig()
+    audit: AuditConfig = AuditConfig()
+    release: ReleaseConfig = ReleaseConfig()
+    compute: ComputeConfig = ComputeConfig()
+    storage: StorageConfig = StorageConfig()
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Key each leaf of nested settings by its dotted name."""
+    flat = {}
+    for key, value in tree.items():
+        nested = isinstance(value, Mapping) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def check_settings(values: Mapping[str, Any], overrides: list[str]) -> Settings:
+    """Validate composed settings, naming each bad one and where it came from."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = (_explain(problem, overrides) for problem in error.errors())
+        raise UserError("\n".join(dict.fromkeys(problems))) from None
+
+
+def _explain(problem: ErrorDetails, overrides: list[str]) -> str:
+    key, value = ".".join(map(str, problem["loc"])), problem["input"]
+    given = any(override.lstrip("+").startswith((f"{key}=", f"{key}.")) for override in overrides)
+    place = "command line" if given else "conf/config.yaml"
+    if problem["type"] != "extra_forbidden":
+        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        shown = key if isinstance(value, Mapping) else f"{key}={value!r}"
+        return f"{place}: {shown} is not valid: {cause}."
+    key = next(iter(flatten({key: value})))
+    known = list(flatten(Settings(source=SourceConfig(path=".")).model_dump()))
+    leaf = key.rpartition(".")[2]
+    similar = [leaf] if leaf in known else difflib.get_close_matches(key, known, n=1)
+    advice = f"Did you mean {similar[0]}?" if similar else "docs/configuration.md lists them all."
+    return f"{place}: there is no setting {key}. {advice}"

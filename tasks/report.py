@@ -1,0 +1,30 @@
+"""Write the report, with faces and without."""
+
+from facewright.cleaning.decisions import Decisions
+from facewright.data.faceset import FaceSet
+from facewright.files import atomic, write_text
+from facewright.reports.findings import load_findings
+from facewright.reports.gallery import Gallery, closest_calls, release_sample
+from facewright.reports.page import render_reports
+from facewright.reports.summary import PRIVATE_REPORT, SHAREABLE_REPORT
+from facewright.tasks.dataset import DECISIONS
+from facewright.tasks.stage import StageRun
+
+
+def run(stage: StageRun) -> None:
+    findings = load_findings(stage.dep("metrics"))
+    faces, decisions = (
+        FaceSet.open(stage.dep("faces")),
+        Decisions.load(stage.dep("dataset") / DECISIONS),
+    )
+    released = findings["release"].metrics["released"]
+    gallery = Gallery(
+        closest_calls(faces, decisions),
+        release_sample(FaceSet.open(stage.dep("release"))) if released else [],
+    )
+    shareable, private = render_reports(
+        findings, stage.state.params["pins.report"], [None, gallery]
+    )
+    with atomic(stage.out("report")) as folder:
+        write_text(folder / SHAREABLE_REPORT, shareable)
+        write_text(folder / PRIVATE_REPORT, private)

@@ -1,0 +1,85 @@
+"""What a stage is given: the deps, params and outs that `dvc.yaml` declares for it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from facewright.errors import UserError
+from facewright.reports.findings import Findings
+from facewright.workspace.key import load_key
+from facewright.workspace.preflight import source_folder, workspace_pack
+
+if TYPE_CHECKING:
+    from facewright.lineage.tracking import Run
+    from facewright.models.packs import Pack
+    from facewright.workspace.graph import StageState
+    from facewright.workspace.layout import Workspace
+    from facewright.workspace.settings import Settings
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class StageRun:
+    """A stage reaches nothing undeclared through this, so DVC knows all that shapes its result."""
+
+    state: "StageState"
+    tracker: "Run"
+    checkpoints: Path
+    """A folder that outlives a crash, for this stage with exactly these inputs."""
+    _workspace: "Workspace"
+    _settings: "Settings"
+
+    def _path(self, declared: Iterable[str], name: str) -> Path:
+        (path,) = (path for path in declared if PurePosixPath(path).stem == name)
+        return self._workspace.root / path
+
+    def dep(self, name: str) -> Path:
+        """Find a dep by the last part of its path, less any suffix."""
+        return self._path(self.state.deps, name)
+
+    def out(self, name: str) -> Path:
+        """Find an out likewise. It does not exist yet."""
+        return self._path(self.state.outs.keys() - {self._metrics_file}, name)
+
+    @property
+    def _metrics_file(self) -> str:
+        return f"metrics/{self.state.name.replace('@', '_')}.json"
+
+    def param(self, name: str, kind: type[Value]) -> Value:
+        return TypeAdapter(kind).validate_python(self.state.params[name])
+
+    @property
+    def round(self) -> int:
+        return int(self.state.name.partition("@")[2])
+
+    @property
+    def workers(self) -> int | None:
+        return self._settings.compute.workers
+
+    @property
+    def source(self) -> Path:
+        """The source's place, which is no param: its listing says what is in it."""
+        return source_folder(self._workspace, self._settings)
+
+    def pack(self) -> "Pack":
+        """Find the pack, which must hold the models that were pinned."""
+        pack = workspace_pack(self._workspace, self._settings)
+        found = {"detector": pack.detector_fingerprint, "recogniser": pack.recogniser_fingerprint}
+        for part, digest in found.items():
+            if self.state.params.get(f"pins.{part}") not in (None, f"sha256-{digest}"):
+                raise UserError(f"The pack's {part} changed during the run. Run again.")
+        return pack
+
+    def key(self, fingerprint: str) -> bytes:
+        return load_key(self._workspace, fingerprint)
+
+    def log_step(self, step: int, values: dict[str, float]) -> None:
+        self.tracker.log_metrics({f"steps/{name}": value for name, value in values.items()}, step)
+
+    def record(self, metrics: Mapping[str, float], /, **details: Any) -> None:
+        """Write the stage's metrics file. The runner sends it, and its plots, to MLflow."""
+        Findings(dict(metrics), details).save(self._workspace.root / self._metrics_file)

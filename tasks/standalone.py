@@ -1,0 +1,32 @@
+"""Tracking under plain `dvc repro`, where no flow is there to open and close a parent run."""
+
+from facewright.lineage.parent import log_config, log_outcome, open_experiment
+from facewright.lineage.tracking import Run
+from facewright.reports.findings import load_findings
+from facewright.tasks.runner import run_stage
+from facewright.workspace.graph import open_repo, plan, recorded_states
+from facewright.workspace.layout import Workspace
+from facewright.workspace.preflight import pinned_settings
+
+
+def run_alone(workspace: Workspace, name: str) -> None:
+    """Run a stage under the parent that the stages since the last preflight share."""
+    settings = pinned_settings(workspace)
+    runs = open_experiment(workspace, settings)
+    runs.close_abandoned()
+    if workspace.open_parent.exists():
+        parent = Run(runs.client, workspace.open_parent.read_text())
+    else:
+        parent = runs.create_run(None, {"facewright.launcher": "dvc repro"})
+        log_config(parent, workspace)
+        workspace.open_parent.write_text(parent.id)
+    with runs.closing(parent), open_repo(workspace) as repo:
+        run_stage(workspace, settings, repo, name, runs, parent.id)
+        fresh = [stage.name for stage in plan(repo, []) if not stage.may_run]
+        if name == "report":
+            recorded = recorded_states(repo)
+            for cached in sorted(set(fresh) - runs.stages_under(parent.id)):
+                found = load_findings(workspace.metrics, [cached]).values()
+                runs.log_cached(parent.id, recorded[cached], found)
+            workspace.open_parent.unlink()
+        log_outcome(parent, workspace, [*fresh, name])

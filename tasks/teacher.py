@@ -1,0 +1,83 @@
+"""Embed every face with the pack, or later with the better of teacher and student."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from facewright.arrays import Embeddings
+from facewright.cleaning.config import CleanConfig
+from facewright.cleaning.contest import contest
+from facewright.cleaning.split import Role
+from facewright.config import Config
+from facewright.data.faceset import FaceSet
+from facewright.evaluation.config import PromotionConfig
+from facewright.files import atomic, sha256
+from facewright.ingest.embeddings import embed_faces, load_embeddings, save_embeddings
+from facewright.reports.findings import prefixed
+from facewright.tasks.dataset import KEPT_ON, MODEL, Dataset
+from facewright.tasks.stage import StageRun
+from facewright.training.config import TrainConfig
+from facewright.training.recogniser import train_recogniser
+
+
+class LaterRound(Config):
+    after: str
+    student: TrainConfig
+    promotion: PromotionConfig
+    clean: CleanConfig
+
+
+def run(stage: StageRun) -> None:
+    if stage.round == 1:
+        faces, model = FaceSet.open(stage.dep("faces")), stage.pack().recogniser
+        _appoint(stage, model, embed_faces(faces, model, stage.workers))
+        stage.record({"faces": len(faces)}, teacher="pack")
+    elif (stage.dep(str(stage.round - 1)) / "teacher" / KEPT_ON).exists():
+        _keep_on(stage)
+        stage.record({"promoted": 0}, teacher="unchanged")
+    else:
+        _try_student(stage)
+
+
+def _try_student(stage: StageRun) -> None:
+    config = stage.param(f"pins.rounds.{stage.round}", LaterRound)
+    before = stage.dep(str(stage.round - 1))
+    dataset = Dataset.open(stage, before / "cleaned")
+    with tempfile.TemporaryDirectory() as scratch:
+        student = Path(scratch, MODEL)
+        training = train_recogniser(
+            dataset.cleaned(dataset.verified(Role.TRAIN)),
+            before / "teacher" / MODEL,
+            student,
+            config.student,
+            stage.checkpoints,
+            stage.log_step,
+        )
+        embeddings = embed_faces(dataset.faces, student, stage.workers)
+        verdict = contest(
+            dataset.faces,
+            dataset.roles,
+            load_embeddings(before / "teacher")[0],
+            embeddings,
+            dataset.decisions,
+            config.clean,
+            config.promotion,
+        )
+        if verdict.promoted:
+            _appoint(stage, student, embeddings)
+        else:
+            _keep_on(stage)
+    outcome = "promoted" if verdict.promoted else "rejected"
+    stage.record(verdict.metrics() | prefixed("student", training), teacher=outcome)
+
+
+def _appoint(stage: StageRun, model: Path, embeddings: Embeddings) -> None:
+    with atomic(stage.out("teacher")) as folder:
+        save_embeddings(folder, embeddings, sha256(model))
+        shutil.copyfile(model, folder / MODEL)
+
+
+def _keep_on(stage: StageRun) -> None:
+    with atomic(stage.out("teacher")) as folder:
+        shutil.copytree(stage.dep(str(stage.round - 1)) / "teacher", folder)
+        (folder / KEPT_ON).write_text("This is the teacher of the round before.\n")
