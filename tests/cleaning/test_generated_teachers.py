@@ -203,3 +203,14 @@ def test_a_held_out_person_is_removed_from_training_under_any_label():
     assert before.kept.all()
     assert np.array_equal(after.reasons == Reason.OVERLAP, np.isin(labels, [1, 2]))
     assert set(after.compared_with[5:16]) == {0}
+
+
+def test_look_alikes_among_many_strangers_are_not_a_person_but_a_true_minority_is():
+    rng = np.random.default_rng(0)
+    family, person = directions(rng, 2)
+    relatives = normalise(family + 0.6 * directions(rng, 8))
+    centres = [relatives, directions(rng, 92), np.tile(person, (8, 1)), directions(rng, 92)]
+    faces = photograph(rng, np.concatenate(centres))
+    decisions, calibration = clean(*with_background(rng, faces, np.repeat([0, 1], 100)))
+    assert np.median(faces[:8] @ faces[:8].T) > calibration.labels.neighbour
+    assert np.flatnonzero(decisions.kept[:200]).tolist() == list(range(100, 108))

@@ -28,6 +28,8 @@ class LabelThresholds:
     """The same, for a small label that has no cluster otherwise."""
     member: float
     """Face to its label's centre: under this, it is an outlier."""
+    minority: float
+    """The median of that score which a cluster needs if it is a small part of its label."""
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,24 @@ from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
 from facewright.cleaning.calibration import Calibration
 from facewright.cleaning.centres import Centres
 from facewright.cleaning.decisions import Decisions, Reason
-from facewright.similarity.search import nearest, pairs_above
+from facewright.similarity.search import Pairs, nearest, pairs_above
 
 # The share of two centres' squared sampling error by which their score may fall short by chance.
 _SIZE_ALLOWANCE = 0.3
 
 
+def _allowance(first: IntArray, second: IntArray, calibration: Calibration) -> FloatArray:
+    """Give how far chance moves the score of two centres of these sizes."""
+    same = calibration.labels.same_person
+    return np.asarray(_SIZE_ALLOWANCE * (1 - same) / same * (1 / first + 1 / second), np.float32)
+
+
 def _merge_thresholds(first: IntArray, second: IntArray, calibration: Calibration) -> FloatArray:
     """Give the score above which centres of these sizes are one person."""
-    same, matches = calibration.labels.same_person, calibration.matches
-    error = (1 - same) / same * (1 / first + 1 / second)
+    matches = calibration.matches
     lowest = (matches.look_alike + matches.merge) / 2
-    return np.asarray(np.maximum(matches.merge - _SIZE_ALLOWANCE * error, lowest), np.float32)
+    lowered = matches.merge - _allowance(first, second, calibration)
+    return np.asarray(np.maximum(lowered, lowest), np.float32)
 
 
 def merge_labels(centres: Centres, decisions: Decisions, calibration: Calibration) -> None:
@@ -26,7 +32,11 @@ def merge_labels(centres: Centres, decisions: Decisions, calibration: Calibratio
     A label joins others only if it matches every one of them, so look-alikes cannot chain.
     """
     vectors, groups, sizes = centres.vectors, centres.groups, centres.groups.sizes
-    pairs = pairs_above(vectors, calibration.matches.look_alike)
+    look_alike = calibration.matches.look_alike
+    pairs = pairs_above(vectors, look_alike)
+    # Under a weak teacher, chance alone can carry small centres from look-alikes to a full match.
+    telling = _allowance(sizes[pairs.first], sizes[pairs.second], calibration) < 1 - look_alike
+    pairs = Pairs(pairs.first[telling], pairs.second[telling], pairs.scores[telling])
     close = list(zip(pairs.first.tolist(), pairs.second.tolist(), strict=True))
     # Each centre's set of labels, largest first.
     people = {centre: (centre,) for pair in close for centre in pair}
@@ -52,8 +62,7 @@ def merge_labels(centres: Centres, decisions: Decisions, calibration: Calibratio
             smaller, larger = sorted(rivals, key=lambda of: (sizes[list(of)].sum(), of))
             dropped.add(smaller)
             rows = np.concatenate([groups[centre] for centre in smaller])
-            threshold = calibration.matches.look_alike
-            decisions.record(rows, Reason.AMBIGUOUS, score, threshold, groups.labels[larger[0]])
+            decisions.record(rows, Reason.AMBIGUOUS, score, look_alike, groups.labels[larger[0]])
 
 
 def move_faces(

@@ -14,6 +14,7 @@ from facewright.similarity.groups import Groups
 _MOST_REFINEMENTS = 5
 # Among more faces than this, strangers would chain into a cluster at the loose radius.
 _SMALL_LABEL = 10
+_MINORITY = 0.2
 
 
 def _scores_against_person(
@@ -29,7 +30,11 @@ def _scores_against_person(
         before, members = members, scores >= thresholds.member
         if np.array_equal(before, members):
             break
-    return scores if members.sum() >= MIN_FACES else None
+    if members.sum() < MIN_FACES:
+        return None
+    # Among hundreds of strangers a few look alike, but less so than one person's photos do.
+    by_chance = members.mean() < _MINORITY and np.median(scores[members]) < thresholds.minority
+    return None if by_chance else scores
 
 
 def clean_labels(

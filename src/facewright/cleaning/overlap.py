@@ -30,7 +30,7 @@ def remove_overlap(
     people = held_out.groups.labels
 
     best = nearest(trained.vectors, held_out.vectors)
-    for at in np.flatnonzero(best.scores > look_alike):
+    for at in np.flatnonzero(best.scores > look_alike).tolist():
         person = people[best.rows[at]]
         revised.record(trained.groups[at], Reason.OVERLAP, best.scores[at], look_alike, person)
 

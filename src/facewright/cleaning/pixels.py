@@ -34,7 +34,9 @@ def pixel_difference(first: Image, second: Image) -> float:
     fixed, moving = _smooth(first)[_INNER].copy(), _smooth(second)
     warp = np.array([[1, 0, _BORDER], [0, 1, _BORDER]], np.float32)
     try:
-        cv2.findTransformECC(fixed, moving, warp, cv2.MOTION_AFFINE, _STOP, None, 1)
+        cv2.findTransformECC(
+            fixed, moving, warp, cv2.MOTION_AFFINE, _STOP, np.ones(moving.shape, np.uint8), 1
+        )
     except cv2.error as error:
         if error.code != cv2.Error.StsNoConv:
             raise

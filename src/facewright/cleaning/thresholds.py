@@ -24,6 +24,8 @@ _LEAST_SEPARATION = 0.8
 _LEAST_STANDING_OUT = 0.12
 _NOISE_RANGE = (0.05, 0.8)
 _COST_OF_KEEPING_A_STRANGER = 4.0
+_MINORITY_DEVIATIONS = -1.25
+_MOVED_FACE_DEVIATIONS = -2.0
 _MOVE_DEVIATIONS = 2.4
 _LOOK_ALIKE_DEVIATIONS = 4.0
 
@@ -103,6 +105,7 @@ def calibrate_labels(embeddings: Embeddings, groups: Groups, min_samples: int) -
         neighbour=neighbour,
         loose_neighbour=pairs.boundary(),
         member=to_centres.boundary(_COST_OF_KEEPING_A_STRANGER * noise / (1 - noise)),
+        minority=to_centres.same.at(_MINORITY_DEVIATIONS),
     )
     evidence = [
         Evidence("Face to face", {"same label": within, "other label": across}, ("neighbour",)),
@@ -131,8 +134,9 @@ def calibrate_matches(
     # Where strangers score very low, relatives still do not, so stay in the upper half of the gap.
     strangers = to_centres.strangers.at(0) / to_centres.same.at(0)
     look_alike = max(beyond(centre_rivals, _LOOK_ALIKE_DEVIATIONS), (strangers + 1) / 2)
+    typical = to_centres.same.at(_MOVED_FACE_DEVIATIONS)
     thresholds = MatchThresholds(
-        move=max(beyond(face_rivals, _MOVE_DEVIATIONS), to_centres.same.at(-2), member),
+        move=max(beyond(face_rivals, _MOVE_DEVIATIONS), typical, member),
         look_alike=look_alike,
         merge=(look_alike + 1) / 2,
     )
