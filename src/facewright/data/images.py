@@ -6,7 +6,7 @@ import warnings
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pi_heif
+import pi_heif  # type: ignore[import-untyped]
 import PIL.Image
 
 from facewright.arrays import Image

@@ -23,7 +23,9 @@ class Face:
 
     def scaled(self, factor: float) -> "Face":
         """Give the same face in an image `factor` times as large."""
-        return Face(self.box_xyxy * factor, (self.landmarks + 0.5) * factor - 0.5, self.score)
+        # Box sides lie between pixels, and landmarks on their centres.
+        landmarks = self.landmarks * np.float32(factor) + np.float32((factor - 1) / 2)
+        return Face(self.box_xyxy * factor, landmarks, self.score)
 
     def shifted(self, x: float, y: float) -> "Face":
         """Give the same face moved right and down."""

@@ -18,11 +18,11 @@ from facewright.models.operators import OPERATORS
 
 # The inputs of each operator that hold learned values. Any other stored value is fixed.
 _LEARNED_INPUTS = {
-    "Conv": slice(1, 3),
-    "Gemm": slice(1, 3),
-    "MatMul": slice(1, 2),
-    "PRelu": slice(1, 2),
-    "BatchNormalization": slice(1, 3),
+    "Conv": (1, 2),
+    "Gemm": (1, 2),
+    "MatMul": (1,),
+    "PRelu": (1,),
+    "BatchNormalization": (1, 2),
 }
 _TOLERANCE = 1e-3
 
@@ -40,6 +40,15 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {name: v.decode() if isinstance(v, bytes) else v for name, v in values.items()}
 
 
+def _learned(graph: onnx.GraphProto) -> set[str]:
+    """Name the initializers that serve only as weights. Exporters merge tensors that are equal."""
+    weights, others = set[str](), set[str]()
+    for node in graph.node:
+        for index, name in enumerate(node.input):
+            (weights if index in _LEARNED_INPUTS.get(node.op_type, ()) else others).add(name)
+    return {tensor.name for tensor in graph.initializer} & weights - others
+
+
 class OnnxModule(nn.Module):
     """An ONNX graph as a module: (n, 3, 112, 112) faces to (n, dim) float32 vectors."""
 
@@ -48,12 +57,7 @@ class OnnxModule(nn.Module):
         self.dim = dim
         graph = model.graph
         nodes = [node for node in graph.node if node.op_type != "Constant"]
-        learned = {
-            name
-            for node in nodes
-            for name in node.input[_LEARNED_INPUTS.get(node.op_type, slice(0))]
-        }
-        learned &= {tensor.name for tensor in graph.initializer}
+        learned = _learned(graph)
         stored = {
             name: torch.tensor(numpy_helper.to_array(tensor))
             for name, tensor in stored_tensors(graph).items()

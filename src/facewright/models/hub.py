@@ -13,11 +13,11 @@ _SECONDS_TO_ANSWER = 4
 
 @dataclass(frozen=True)
 class HubFile:
-    """A file in a hub repository, and the hash that it must have, where one is known."""
+    """A file in a hub repository, and the hash that it must have."""
 
     repository: str
     name: str
-    sha256: str | None
+    sha256: str
 
 
 class HubUnavailableError(UserError):
@@ -37,7 +37,7 @@ def fetch(file: HubFile) -> Path:
 
     stored = try_to_load_from_cache(file.repository, file.name)
     path = Path(stored if isinstance(stored, str) else _download(file))
-    if file.sha256 and (found := sha256(path)) != file.sha256:
+    if (found := sha256(path)) != file.sha256:
         raise UserError(
             f"{path}: has SHA-256 {found}, not the published {file.sha256}. "
             f"Delete {path.resolve()} to download it again, or use the offline models."
@@ -48,7 +48,7 @@ def fetch(file: HubFile) -> Path:
 def _download(file: HubFile) -> str:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
     from huggingface_hub.errors import HfHubHTTPError
-    from huggingface_hub.utils import httpx
+    from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
     try:
         # A download retries, and lets HF_HUB_ETAG_TIMEOUT override its timeout; this request does

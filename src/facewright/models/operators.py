@@ -9,9 +9,11 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from onnx import TensorProto, numpy_helper
 from torch import Tensor
 
 Ints = Sequence[int]
+_TYPES: dict[int, torch.dtype] = {TensorProto.FLOAT: torch.float32, TensorProto.INT64: torch.int64}
 
 
 def _ints(values: Tensor | Ints) -> list[int]:
@@ -128,6 +130,22 @@ def _gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     return x[(slice(None),) * (axis % x.dim()) + (indices,)]
 
 
+def _slice(
+    x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
+) -> Tensor:
+    for index, (start, end) in enumerate(zip(_ints(starts), _ints(ends), strict=True)):
+        axis = index if axes is None else int(axes[index])
+        span = slice(start, end, 1 if steps is None else int(steps[index]))
+        # Indexing by position, since a slice in torch cannot run backwards.
+        x = x.index_select(axis, torch.arange(*span.indices(x.shape[axis]), device=x.device))
+    return x
+
+
+def _filled(shape: Tensor, value: TensorProto | None = None) -> Tensor:
+    fill = torch.zeros(1) if value is None else torch.tensor(numpy_helper.to_array(value))
+    return fill.to(shape.device).expand(_ints(shape))
+
+
 def _divide(a: Tensor, b: Tensor) -> Tensor:
     return torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc")
 
@@ -136,13 +154,15 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Add": torch.add,
     "AveragePool": _pool(F.avg_pool2d, 0.0),
     "BatchNormalization": _batch_norm,
+    "Cast": lambda x, to, **_: x.to(_TYPES[to]),
     "Clip": _clip,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
+    "ConstantOfShape": _filled,
     "Conv": _conv,
     "Div": _divide,
     "Dropout": lambda x, *_, **__: x,
     "Erf": torch.erf,
-    "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, _ints(shape))),
+    "Expand": lambda x, shape: x * x.new_ones(_ints(shape)),
     "Flatten": lambda x, axis=1: x.reshape(prod(x.shape[:axis]), -1),
     "Gather": _gather,
     "Gemm": _gemm,
@@ -163,6 +183,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Reshape": _reshape,
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end], device=x.device),
     "Sigmoid": torch.sigmoid,
+    "Slice": _slice,
     "Sqrt": torch.sqrt,
     "Squeeze": lambda x, axes: x.squeeze(_ints(axes)),
     "Sub": torch.sub,

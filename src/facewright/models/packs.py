@@ -15,7 +15,11 @@ from facewright.files import sha256
 from facewright.models.cache import cached
 from facewright.models.hub import HubFile, HubUnavailableError, fetch
 
-YUNET = HubFile("opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx", sha256=None)
+YUNET = HubFile(
+    "opencv/face_detection_yunet",
+    "face_detection_yunet_2023mar.onnx",
+    sha256="8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+)
 SFACE = HubFile(
     "opencv/face_recognition_sface",
     "face_recognition_sface_2021dec.onnx",

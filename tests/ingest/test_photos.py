@@ -1,0 +1,92 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from facewright.data.listing import list_source
+from facewright.errors import UserError
+from facewright.ingest.config import IngestConfig
+from facewright.ingest.embeddings import embed_faces, load_embeddings, save_embeddings
+from facewright.ingest.extract import extract
+from facewright.ingest.photos import ingest_photos
+
+
+def ingest(source, out, pack, listing=None, workers=1):
+    listing = listing or list_source(source)
+    return ingest_photos(source, listing, out, pack, IngestConfig(), b"tests", workers)
+
+
+def contents(folder):
+    return {f.relative_to(folder): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+def test_every_orl_photo_is_nearest_to_its_own_person(orl_faces, orl_embeddings):
+    assert (len(orl_faces), orl_faces.dropped()) == (398, {})
+    nearest = (orl_embeddings @ orl_embeddings.T - 2 * np.eye(398)).argmax(axis=1)
+    assert np.array_equal(orl_faces.identities[nearest], orl_faces.identities)
+
+
+def test_every_file_is_one_row_with_a_face_or_a_reason(messy_source, offline_pack, tmp_path):
+    faces = ingest(messy_source, tmp_path / "faces", offline_pack)
+    rows = [(Path(row["path"]).name, row["reason"]) for row in faces.manifest.to_pylist()]
+    assert sorted(rows) == [
+        ("blank.png", "no_face"),
+        ("cut.png", "corrupt"),
+        ("gone.jpg", "unreadable"),
+        ("good.PNG", None),
+        ("huge.pgm", "too_large"),
+        ("loose.png", "no_label"),
+        ("notes.txt", "not_an_image"),
+        ("page.jpg", "not_an_image"),
+        ("sideways.jpg", None),
+    ]
+    upright, turned = embed_faces(faces, offline_pack.recogniser)
+    assert upright @ turned > 0.99
+
+
+def test_results_do_not_depend_on_the_number_of_workers(orl_source, offline_pack, tmp_path):
+    listing, embeddings = list_source(orl_source).slice(0, 140), []
+    for workers in (1, 2):
+        faces = ingest(orl_source, tmp_path / str(workers), offline_pack, listing, workers)
+        embeddings.append(embed_faces(faces, offline_pack.recogniser, workers))
+    assert contents(tmp_path / "1") == contents(tmp_path / "2")
+    assert np.array_equal(*embeddings)
+
+
+@pytest.mark.parametrize("change", [Path.unlink, lambda file: file.write_text("other")])
+def test_a_photo_changed_since_listing_stops_ingest(change, messy_source, offline_pack, tmp_path):
+    listing = list_source(messy_source)
+    change(messy_source / "Zoë Secret/good.PNG")
+    with pytest.raises(UserError, match="after the source was listed") as caught:
+        ingest(messy_source, tmp_path / "faces", offline_pack, listing)
+    assert "Secret" not in str(caught.value)
+    assert list(tmp_path.iterdir()) == [messy_source]
+
+
+@pytest.mark.parametrize("zoom", [0.4, 2.5, 8])
+def test_a_large_jpeg_gives_its_face_in_full_size_pixels(zoom, orl_source, offline_pack, tmp_path):
+    original = orl_source / "person_03/0.png"
+    photo = cv2.resize(cv2.imread(str(original)), None, fx=zoom, fy=zoom)
+    canvas = np.full((1500, 2000, 3), 90, np.uint8)
+    canvas[50 : 50 + photo.shape[0], 600 : 600 + photo.shape[1]] = photo
+    cv2.imwrite(str(tmp_path / "large.jpg"), canvas)
+    expected = extract(original, offline_pack, "largest").face.landmarks * zoom + (600, 50)
+    found = extract(tmp_path / "large.jpg", offline_pack, "largest").face
+    assert np.abs(found.landmarks - expected).mean() < 2.5 * zoom
+
+
+def test_a_selection_gets_its_own_rows(orl_faces, orl_embeddings, offline_pack):
+    for rows in (np.array([300, 5, 77]), np.array([], np.int64)):
+        vectors = embed_faces(orl_faces.select(rows), offline_pack.recogniser)
+        assert np.array_equal(vectors, orl_embeddings[rows])
+
+
+def test_stored_embeddings_carry_their_model(orl_embeddings, tmp_path):
+    save_embeddings(tmp_path, orl_embeddings, "abc")
+    vectors, fingerprint = load_embeddings(tmp_path)
+    assert isinstance(vectors, np.memmap)
+    assert np.array_equal(vectors, orl_embeddings)
+    assert fingerprint == "abc"
+    with pytest.raises(UserError, match="no readable embeddings"):
+        load_embeddings(tmp_path / "missing")
