@@ -5,10 +5,10 @@ from pydantic import Field
 from facewright.config import Config, Device, Precision
 from facewright.training.config import RunConfig
 
-_FEWEST_STEPS = 1200
-_MOST_CPU_STEPS = 8000
+_FEWEST_STEPS = 1500
+_MOST_CPU_STEPS = 10_000
 _GPU_STEPS = 100_000
-_STEPS_PER_FACE = 1.7
+_STEPS_PER_FACE = 2.3
 
 
 class GeneratorConfig(RunConfig):
@@ -22,15 +22,19 @@ class GeneratorConfig(RunConfig):
     """Channels at the U-Net's finest level. Each of its three halvings doubles them."""
     identity_dims: int = Field(default=48, ge=32, le=128)
     """Principal components of the guide's embeddings that make up an identity vector."""
-    adversarial_weight: float = Field(default=0.2, ge=0)
+    guided_share: float = Field(default=0.25, gt=0, le=1)
+    """The share of each step's new faces that the guide judges. It is the dearest part."""
+    adversarial_weight: float = Field(default=0.08, ge=0)
     """How much both branches must fool the discriminator."""
     reconstruction_weight: float = Field(default=5.0, ge=0)
     """How much a face generated from its own identity must match the photo, pixel by pixel."""
     ssim_weight: float = Field(default=1.0, ge=0)
     """How much that face must match the photo in local structure."""
-    identity_weight: float = Field(default=1.0, ge=0)
+    roughness_weight: float = Field(default=1.5, ge=0)
+    """How much streaks and specks cost in a new face. Less gives sharper faces, and more flaws."""
+    identity_weight: float = Field(default=0.12, ge=0)
     """How much a new face must show its target identity, in the guide's eyes."""
-    separation_weight: float = Field(default=1.0, ge=0)
+    separation_weight: float = Field(default=0.15, ge=0)
     """How much a new face must keep away from its original and from every training person."""
 
 

@@ -6,20 +6,19 @@ from torch import Tensor
 
 from facewright.arrays import CROP_SIZE
 from facewright.deid.identity_space import IdentitySpace
+from facewright.training.batches import mirror
 
 _WINDOW = 7
 _SSIM_FLOORS = (0.02**2, 0.06**2)
 """SSIM's usual constants, for pixels from -1 to 1."""
 _JITTER_PIXELS = 4
-_LOOKALIKE = 0.45
-"""A direction cosine above which a generated face is pushed away from a real person."""
+_LEAST_GAP = 0.01
 
 
 def vary(images: Tensor) -> Tensor:
     """Mirror half of the images, and change each one's contrast and brightness a little."""
-    mirror, contrast, brightness = torch.rand(3, len(images), 1, 1, 1, device=images.device) - 0.5
-    images = torch.where(mirror > 0, images.flip(3), images)
-    return (images * (1 + 0.3 * contrast) + 0.2 * brightness).clamp(-1, 1)
+    contrast, brightness = torch.rand(2, len(images), 1, 1, 1, device=images.device) - 0.5
+    return (mirror(images) * (1 + 0.3 * contrast) + 0.2 * brightness).clamp(-1, 1)
 
 
 def _resampler(count: int, device: torch.device) -> Tensor:
@@ -50,18 +49,28 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
     return (brightness * structure).mean()
 
 
+def roughness(images: Tensor) -> Tensor:
+    """Give the mean size of second differences: high for streaks and specks, zero for shading."""
+    across, down = images.diff(dim=3), images.diff(dim=2)
+    bends = across.diff(dim=3), down.diff(dim=2), down.diff(dim=3)
+    return torch.stack([bend.abs().mean() for bend in bends]).sum()
+
+
 def identity_losses(
     space: IdentitySpace, seen: Tensor, targets: Tensor, originals: Tensor
 ) -> dict[str, Tensor]:
-    """Judge the guide's embeddings of new faces, given their targets and originals' embeddings."""
+    """Judge the guide's outputs for new faces, given their targets and originals' embeddings."""
     with torch.autocast(seen.device.type, enabled=False):
-        new, own = space.direction(F.normalize(seen.float())), space.direction(originals)
-        wanted = space.target_direction(targets)
+        embeddings = F.normalize(seen.float())
+        new, wanted = space.direction(embeddings), space.target_direction(targets)
         # Hair and outline pull a new face towards its original. It should be exactly as far as
         # its target is: any farther, and distance itself would point to the original.
-        leak = ((new - wanted) * own).sum(1)
-        lookalike = F.relu(new @ space.people.T - _LOOKALIKE).amax(1)
+        leak = ((new - wanted) * space.direction(originals)).sum(1)
+        # The components of a small set span its very people, so a target can fall near one.
+        too_near = F.relu((embeddings @ space.real.T).amax(1) - space.lookalike)
         return {
             "identity": 1 - (new * wanted).sum(1).mean(),
-            "separation": leak.abs().mean() + lookalike.mean(),
+            "separation": (
+                leak.abs() + too_near / (1 - space.lookalike).clamp(min=_LEAST_GAP)
+            ).mean(),
         }

@@ -11,16 +11,18 @@ from facewright.deid.mask import face_mask
 
 SIZE = CROP_SIZE // 2
 """Both networks work at half resolution. It is four times cheaper, and leaves no room for the
-fine patterns with which a generator would fool its guide without changing the face."""
+finest patterns with which a generator would fool its guide without changing the face."""
 
 _SLOPE = 0.2
 _STYLE = 128
+_BEND_SCALE, _CORRECTION_SCALE, _DETAIL_SCALE = 0.03, 0.25, 4.0
+"""These relate shifts, corrections and detail, which are all small, to features of unit size."""
 _FULL_COLOUR = 0.01
 """The mean chroma of a photo's surroundings from which it counts as a colour photo."""
 
 
 def halve(images: Tensor) -> Tensor:
-    """Bring crops to the networks' resolution."""
+    """Average each block of four pixels. It brings crops to the networks' resolution."""
     return F.avg_pool2d(images, 2)
 
 
@@ -35,8 +37,15 @@ def _activate(features: Tensor) -> Tensor:
     return F.leaky_relu(features, _SLOPE)
 
 
+def _colour_like(context: Tensor, face: Tensor) -> Tensor:
+    """Keep the face grey in a grey photo."""
+    chroma = (context - context.mean(1, keepdim=True)).abs().mean((1, 2, 3), keepdim=True)
+    grey = face.mean(1, keepdim=True)
+    return grey + (face - grey) * (chroma / _FULL_COLOUR).clamp(max=1)
+
+
 class _Up(nn.Module):
-    """Doubles the resolution, takes in the skip, and lets the identity scale and shift it."""
+    """Lets the identity scale and shift features, doubles their size, and takes in the skip."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -54,12 +63,13 @@ class _Up(nn.Module):
 class UNet(nn.Module):
     """Turns a blanked crop and an identity vector into a whole crop, from -1 to 1.
 
-    It starts from a sketch, a face that is linear in the identity vector, and learns only the
-    corrections. So even a very short training gives faces, and different ones for each target.
+    It starts from a sketch, a face that is linear in the identity vector, and learns to bend and
+    correct it. So even a very short training gives faces, and a different one for each target.
     """
 
     mask: Tensor
     sketches: Tensor
+    grid: Tensor
     enlarge: Tensor
 
     def __init__(self, width: int, sketches: Tensor) -> None:
@@ -67,7 +77,9 @@ class UNet(nn.Module):
         super().__init__()
         self.register_buffer("mask", torch.from_numpy(face_mask()))
         self.register_buffer("sketches", sketches.flatten(1))
-        # Bicubic enlargement as a matrix, whose backward pass is far quicker than interpolate's.
+        grid = F.affine_grid(torch.eye(2, 3)[None], [1, 1, SIZE, SIZE], align_corners=False)
+        self.register_buffer("grid", grid[0])
+        # As a matrix, bicubic enlargement is the same operation in torch and in ONNX Runtime.
         bicubic = F.interpolate(torch.eye(SIZE)[None, None], (CROP_SIZE, SIZE), mode="bicubic")
         self.register_buffer("enlarge", bicubic[0, 0])
         widths = [width, 2 * width, 4 * width, 8 * width]
@@ -75,35 +87,58 @@ class UNet(nn.Module):
         self.downs = nn.ModuleList(_conv(fine, coarse, 2) for fine, coarse in pairwise(widths))
         self.style = nn.Linear(len(sketches) - 1 + widths[-1], _STYLE)
         self.ups = nn.ModuleList(_Up(coarse, fine) for coarse, fine in pairwise(widths[::-1]))
-        self.leave = _conv(width, 3)
-        for parameter in self.leave.parameters():
+        self.bend, self.correct = _conv(widths[-2], 2), _conv(width, 3)
+        for parameter in (*self.bend.parameters(), *self.correct.parameters()):
             nn.init.zeros_(parameter)
 
-    def forward(self, blanked: Tensor, identity: Tensor) -> Tensor:
-        context = halve(blanked)
-        sketch = (self.sketches[0] + identity @ self.sketches[1:]).view(-1, 3, SIZE, SIZE)
-        inputs = torch.cat([context, sketch], dim=1).contiguous(memory_format=torch.channels_last)
-        skips = [_activate(self.enter(inputs))]
+    def _decode(self, inputs: Tensor, identity: Tensor) -> list[Tensor]:
+        """Give the decoder's features at 7, 14, 28 and 56 pixels."""
+        skips = [_activate(self.enter(inputs.contiguous(memory_format=torch.channels_last)))]
         for down in self.downs:
             skips.append(_activate(down(skips[-1])))
-        features = skips.pop()
-        style = _activate(self.style(torch.cat([identity, features.mean((2, 3))], dim=1)))
+        levels = [skips.pop()]
+        style = _activate(self.style(torch.cat([identity, levels[0].mean((2, 3))], dim=1)))
         for up in self.ups:
-            features = up(features, skips.pop(), style)
-        face = _colour_like(context, sketch + 0.25 * self.leave(features).float().contiguous())
-        return blanked + self.mask * (self.enlarge @ face @ self.enlarge.T)
+            levels.append(up(levels[-1], skips.pop(), style))
+        return levels
+
+    def paint(self, blanked: Tensor, identity: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the crops, and the (faces, 3, 56, 56) corrections added to their sketches."""
+        context = halve(blanked)
+        sketch = (self.sketches[0] + identity @ self.sketches[1:]).view(-1, 3, SIZE, SIZE)
+        levels = self._decode(torch.cat([context, sketch], dim=1), identity)
+        shifts = F.interpolate(self.bend(levels[1]).float(), scale_factor=4, mode="bilinear")
+        grid = self.grid + _BEND_SCALE * shifts.permute(0, 2, 3, 1)
+        bent = F.grid_sample(sketch, grid, padding_mode="border", align_corners=False)
+        correction = _CORRECTION_SCALE * self.correct(levels[-1]).float().contiguous()
+        face = _colour_like(context, bent + correction)
+        return blanked + self.mask * (self.enlarge @ face @ self.enlarge.T), correction
+
+    def forward(self, blanked: Tensor, identity: Tensor) -> Tensor:
+        return self.paint(blanked, identity)[0]
 
 
-def _colour_like(context: Tensor, face: Tensor) -> Tensor:
-    """Keep the face grey in a grey photo."""
-    chroma = (context - context.mean(1, keepdim=True)).abs().mean((1, 2, 3), keepdim=True)
-    grey = face.mean(1, keepdim=True)
-    return grey + (face - grey) * (chroma / _FULL_COLOUR).clamp(max=1)
+class Discriminator(nn.Module):
+    """Scores 7 x 7 overlapping patches of a halved crop: 1 for real, 0 for generated.
 
+    Crops are aligned, so each place has its own last weights: an eye is judged as an eye.
+    """
 
-def discriminator(width: int) -> nn.Module:
-    """Build a network that scores overlapping patches of a halved crop: 1 real, 0 generated."""
-    layers: list[nn.Module] = []
-    for inputs, outputs in pairwise([3, width, 2 * width, 4 * width]):
-        layers += [_conv(inputs, outputs, 2), nn.LeakyReLU(_SLOPE)]
-    return nn.Sequential(*layers, nn.Conv2d(4 * width, 1, 3, padding=1))
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.enter = _conv(3, width, 2)
+        self.downs = nn.ModuleList([_conv(width, 2 * width, 2), _conv(2 * width, 4 * width, 2)])
+        self.heads = nn.ParameterList(
+            torch.zeros(1, scale * width, SIZE // 2 // scale, SIZE // 2 // scale)
+            for scale in (2, 4)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        # It sees only detail. Overall shade and colour are left to the reconstruction loss.
+        detail = images - F.interpolate(F.avg_pool2d(images, 8), size=SIZE, mode="bilinear")
+        detail = (_DETAIL_SCALE * detail).contiguous(memory_format=torch.channels_last)
+        features, scores = _activate(self.enter(detail)), []
+        for down, head in zip(self.downs, self.heads, strict=True):
+            features = _activate(down(features))
+            scores.append((features * head).sum(1, keepdim=True))
+        return 0.5 + halve(scores[0]) + scores[1]

@@ -1,5 +1,6 @@
 """Training of the identity-conditioned GAN, after IIRC-GAN."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from facewright.arrays import CROP_SIZE, Embeddings
 from facewright.data.faceset import FaceSet
 from facewright.deid.config import GeneratorConfig
 from facewright.deid.generator import GENERATOR_FILE
-from facewright.deid.identity_space import IdentitySpace, fit_sketches, fit_space, sample_faces
-from facewright.deid.losses import identity_losses, jitter, ssim, vary
-from facewright.deid.networks import UNet, discriminator, halve
+from facewright.deid.identity_space import IdentitySpace, fit_space, sample_faces
+from facewright.deid.losses import identity_losses, jitter, roughness, ssim, vary
+from facewright.deid.networks import Discriminator, UNet, halve
+from facewright.deid.sketches import fit_sketches
 from facewright.errors import UserError
 from facewright.files import atomic
 from facewright.models.gradients import to_torch
@@ -37,7 +39,7 @@ def _trainee(
     embeddings: Embeddings,
     config: GeneratorConfig,
 ) -> Trainee:
-    critic = discriminator(config.width)
+    critic = Discriminator(config.width)
     networks = nn.ModuleList([generator, critic])
     place(networks, config)
     place(guide, config)
@@ -48,30 +50,33 @@ def _trainee(
         "adversarial": config.adversarial_weight,
         "reconstruction": config.reconstruction_weight,
         "ssim": config.ssim_weight,
+        "roughness": config.roughness_weight,
         "identity": config.identity_weight,
         "separation": config.separation_weight,
     }
+    guided = slice(math.ceil(config.guided_share * config.batch_size))
 
     def updates(batch: Batch) -> Iterator[Update]:
-        photos = vary(batch.images)
+        photos = vary(batch.images.contiguous())
         originals = torch.tensor(embeddings[batch.positions.cpu().numpy()], device=config.device)
         own = space.vectors(originals).float()
         targets = _random_targets(own)
         blanked = photos * (1 - generator.mask)
-        generated = generator(torch.cat([blanked, blanked]), torch.cat([own, targets]))
-        real, fake = halve(photos), halve(generated)
-        rebuilt, new = fake[: len(photos)], generated[len(photos) :]
+        crops, corrections = generator.paint(blanked.repeat(2, 1, 1, 1), torch.cat([own, targets]))
+        real, fake = halve(photos), halve(crops)
+        rebuilt, new = fake.chunk(2)[0], crops.chunk(2)[1]
         losses = {
-            "adversarial": (critic(fake).float() - 1).square().mean(),
+            "adversarial": (critic(fake) - 1).square().mean(),
             "reconstruction": (rebuilt - real).abs().mean(),
             "ssim": 1 - ssim(rebuilt, real),
+            "roughness": roughness(corrections.chunk(2)[1]),
         }
-        seen = guide(jitter(new).contiguous(memory_format=torch.channels_last))
-        losses |= identity_losses(space, seen, targets, originals)
+        seen = guide(jitter(new[guided]).contiguous(memory_format=torch.channels_last))
+        losses |= identity_losses(space, seen, targets[guided], originals[guided])
         total = torch.stack([weights[name] * loss for name, loss in losses.items()]).sum()
         yield Update(total, optimisers[:1], {f"{name}_loss": loss for name, loss in losses.items()})
 
-        scores = critic(torch.cat([real, fake.detach()])).float()
+        scores = critic(torch.cat([real, fake.detach()]))
         loss = (scores[: len(real)] - 1).square().mean() + scores[len(real) :].square().mean()
         yield Update(loss, optimisers[1:], {"discriminator_loss": loss})
 
