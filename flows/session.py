@@ -9,7 +9,13 @@ from facewright.flows.launcher import Launcher, launcher
 from facewright.workspace.graph import PREFLIGHT, PlannedStage, open_repo, plan, reproduce
 from facewright.workspace.key import load_key
 from facewright.workspace.layout import Workspace
-from facewright.workspace.preflight import Pins, make_pins, settle, source_folder
+from facewright.workspace.preflight import (
+    Pins,
+    make_pins,
+    settle,
+    source_folder,
+    warn_if_unreachable,
+)
 from facewright.workspace.settings import Settings
 from facewright.workspace.status import tentatively
 
@@ -45,6 +51,7 @@ def prepare(
     with tentatively(workspace, pins) as keep, open_repo(workspace) as repo:
         stages = plan(repo, targets)
         _check_needs(workspace, pins, stages)
+        warn_if_unreachable(workspace, pins)
         keep()
         settle(workspace, pins)
         reproduce(repo, PREFLIGHT, lambda: None)

@@ -6,12 +6,19 @@ from pathlib import Path
 from facewright.errors import UserError
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
-from facewright.workspace.preflight import load_yaml, make_pins, settle, write_pins
+from facewright.workspace.preflight import (
+    load_yaml,
+    make_pins,
+    settle,
+    warn_if_unreachable,
+    write_pins,
+)
 
 
 def _preflight(workspace: Workspace) -> None:
     expanded = load_yaml(workspace.params).get("pins", {}).get("last")
     pins = make_pins(workspace, [])
+    warn_if_unreachable(workspace, pins)
     write_pins(workspace, pins)
     settle(workspace, pins)
     if pins.settings.rounds != expanded:

@@ -5,8 +5,9 @@ from typing import Any, cast
 
 import yaml
 from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from facewright.errors import UserError
@@ -15,16 +16,22 @@ from facewright.workspace.layout import STARTER
 _PACKAGED = STARTER / "conf"
 
 
-def split_overrides(conf: Path, overrides: list[str]) -> tuple[dict[str, str], list[str]]:
+def split_overrides(conf: Path, overrides: list[str]) -> tuple[dict[str, str], DictConfig]:
     """Tell choices of a preset (`profile=tiny`) from values (`train.steps=100`)."""
-    presets, values = {}, []
+    presets, values = {}, OmegaConf.create()
     for override in overrides:
         key, equals, value = override.lstrip("+").partition("=")
         if not (key and equals):
             raise UserError(f"command line: {override!r} is not a setting. Write it as key=value.")
         options = {file.stem for root in (conf, _PACKAGED) for file in (root / key).glob("*.yaml")}
         if not options:
-            values.append(f"{key}={value}")
+            try:
+                values.merge_with_dotlist([f"{key}={value}"])
+            except (OmegaConfBaseException, yaml.YAMLError) as error:
+                raise UserError(
+                    f"command line: the value in {override} cannot be read. If it is text, "
+                    f"""quote it: {key}='"..."'"""
+                ) from error
         elif value in options:
             presets[key] = value
         else:
@@ -38,7 +45,8 @@ def split_overrides(conf: Path, overrides: list[str]) -> tuple[dict[str, str], l
 def compose_settings(conf: Path, overrides: list[str]) -> dict[str, Any]:
     """Compose `conf/config.yaml` with `key=value` overrides. Values are not checked yet."""
     presets, values = split_overrides(conf, overrides)
-    search = f"hydra.searchpath=['file://{_PACKAGED}']"
+    packaged = QuotedString(f"file://{_PACKAGED}", Quote.single).with_quotes()
+    search = f"hydra.searchpath=[{packaged}]"
     choices = [f"{group}={option}" for group, option in presets.items()]
     try:
         with initialize_config_dir(str(conf), version_base="1.3"):
@@ -48,7 +56,7 @@ def compose_settings(conf: Path, overrides: list[str]) -> dict[str, Any]:
         # that was chosen on the command line.
         with initialize_config_dir(str(conf), version_base="1.3"):
             chosen = [compose(None, [search, f"+{choice}"]) for choice in choices]
-        merged = OmegaConf.merge(composed, *chosen, OmegaConf.from_dotlist(values))
+        merged = OmegaConf.merge(composed, *chosen, values)
         return cast("dict[str, Any]", OmegaConf.to_container(merged, resolve=True))
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
         cause = " ".join(str(error).partition("Config search path")[0].split())

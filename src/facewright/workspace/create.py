@@ -43,7 +43,7 @@ def create_workspace(
     inside = source.is_relative_to(workspace.root)
     location = source.relative_to(workspace.root) if inside else source
     name = str(Path(pack.name).resolve()) if Path(pack.name).is_file() else pack.name
-    own = _own_settings(workspace, {"source": {"path": str(location)}}, name, overrides)
+    own = _own_settings(workspace, str(location), name, overrides)
     settings = _check(workspace, own, overrides)
 
     workspace.state.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -83,14 +83,16 @@ def _refuse_clashes(workspace: Workspace, source: Path) -> None:
 
 
 def _own_settings(
-    workspace: Workspace, values: dict[str, Any], pack: str, overrides: list[str]
+    workspace: Workspace, source: str, pack: str, overrides: list[str]
 ) -> dict[str, Any]:
     presets, assignments = split_overrides(workspace.config.parent, overrides)
     defaults = ["facewright", *({f"override {group}": name} for group, name in presets.items())]
-    own = {"defaults": [*defaults, "_self_"], **values, "models": {"pack": pack}}
+    # To Hydra, an unescaped ${ in a path would start an expression.
+    source, pack = (path.replace("${", r"\${") for path in (source, pack))
+    own = {"defaults": [*defaults, "_self_"], "source": {"path": source}, "models": {"pack": pack}}
     if "models" in presets:
         del own["models"]
-    merged = OmegaConf.to_container(OmegaConf.merge(own, OmegaConf.from_dotlist(assignments)))
+    merged = OmegaConf.to_container(OmegaConf.merge(own, assignments))
     assert isinstance(merged, dict)
     return {str(key): value for key, value in merged.items()}
 

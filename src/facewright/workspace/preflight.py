@@ -119,9 +119,14 @@ def _list(workspace: Workspace, settings: Settings) -> pa.Table | None:
         raise UserError(f"{source}: the source holds the workspace. Keep them apart.")
     pinned = load_yaml(workspace.params).get("source", {}).get("path")
     if not source.exists() and pinned == settings.source.path and workspace.listing.exists():
-        log.warning("%s: no such folder. Going on with its listing from the last run.", source)
         return None
     return list_source(source, workspace.state / "hashes.parquet")
+
+
+def warn_if_unreachable(workspace: Workspace, pins: Pins) -> None:
+    if pins.listing is None:
+        source = source_folder(workspace, pins.settings)
+        log.warning("%s: no such folder. Going on with its listing from the last run.", source)
 
 
 def write_params(workspace: Workspace, params: dict[str, Any]) -> None:

@@ -50,7 +50,7 @@ class Settings(Config):
     ingest: IngestConfig = IngestConfig()
     quality: QualityConfig = QualityConfig()
     split: SplitConfig = SplitConfig()
-    rounds: int = Field(3, ge=1, le=10)
+    rounds: int = Field(3, ge=1, le=10, strict=True)
     """The most CAST rounds. After a student is rejected, later rounds change nothing."""
     clean: CleanConfig = CleanConfig()
     student: TrainConfig = TrainConfig()

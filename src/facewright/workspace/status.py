@@ -9,7 +9,7 @@ from pathlib import Path
 from facewright.workspace.graph import PlannedStage, open_repo, plan
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import WorkspaceBusyError, locked
-from facewright.workspace.preflight import Pins, make_pins, write_pins
+from facewright.workspace.preflight import Pins, make_pins, warn_if_unreachable, write_pins
 
 
 @contextmanager
@@ -33,12 +33,11 @@ def tentatively(workspace: Workspace, pins: Pins) -> Iterator[Callable[[], None]
 
 def preview(workspace: Workspace, targets: list[str], overrides: list[str]) -> list[PlannedStage]:
     """Plan a run without starting it."""
-    with (
-        locked(workspace),
-        tentatively(workspace, make_pins(workspace, overrides)),
-        open_repo(workspace) as repo,
-    ):
-        return plan(repo, targets)
+    with locked(workspace):
+        pins = make_pins(workspace, overrides)
+        warn_if_unreachable(workspace, pins)
+        with tentatively(workspace, pins), open_repo(workspace) as repo:
+            return plan(repo, targets)
 
 
 def survey(workspace: Workspace) -> tuple[list[PlannedStage], bool]:

@@ -1,0 +1,83 @@
+import shutil
+from pathlib import Path
+
+import facewright
+
+AFTER_THE_GENERATOR = ["train_deid", "candidate", "audit", "release", "report"]
+
+
+def test_a_second_run_reruns_nothing_and_links_to_the_first(project, first_run):
+    before = project.files()
+    result = project.json("run")
+    assert set(result["stages"].values()) == {"cached"}
+    assert project.files() == before
+    assert result["summary"] == first_run.result["summary"]
+    assert result["registered_model"] == first_run.result["registered_model"]
+
+    first, second = (project.mlflow().get_run(r["mlflow_run"]) for r in (first_run.result, result))
+    assert second.data.metrics == first.data.metrics
+    assert "/copy/" in second.info.artifact_uri
+    makers = {name: run.info.run_id for name, run in project.children(first.info.run_id).items()}
+    children = project.children(second.info.run_id)
+    assert {
+        name: run.data.tags["facewright.made_by_run"] for name, run in children.items()
+    } == makers
+
+
+def test_a_deid_setting_reruns_only_what_follows_and_going_back_is_free(project):
+    before, hashes = project.files(), project.hashes()
+    plan = project.json("run", "deid.steps=3", "--dry-run")
+    assert [
+        name for name, state in plan["stages"].items() if state != "cached"
+    ] == AFTER_THE_GENERATOR
+    assert plan["reasons"]["train_deid"] == ["deid.steps: 2 -> 3"]
+    assert project.files() == before
+
+    assert project.ran("deid.steps=3") == AFTER_THE_GENERATOR
+    assert project.ran() == []
+    assert project.hashes() == hashes
+
+
+def test_changing_a_stages_code_reruns_that_stage_alone(project, tmp_path):
+    package = tmp_path / "site" / "facewright"
+    shutil.copytree(Path(facewright.__file__).parent, package)
+    with (package / "tasks/split.py").open("a") as module:
+        module.write("\nprint('edited')\n")
+    assert project.ran(PYTHONPATH=str(package.parent)) == ["split"]
+
+
+def test_plain_dvc_repro_gives_the_same_outputs_and_is_tracked(project, first_run):
+    before = project.hashes()
+    repro = project.dvc("repro", "--force")
+    assert repro.returncode == 0, repro.stderr
+    differing = {path for path, digest in project.hashes().items() if digest != before[path]}
+    assert differing <= {"metrics/latency.json", "out/report"}
+
+    (parent,) = project.runs("tags.`facewright.launcher` = 'dvc repro'")
+    assert parent.info.status == "FINISHED"
+    assert set(project.children(parent.info.run_id)) == set(first_run.result["stages"])
+    first = project.mlflow().get_run(first_run.result["mlflow_run"])
+    assert set(parent.data.metrics) == set(first.data.metrics)
+
+
+def test_plain_dvc_repro_sees_edits_to_the_settings_and_the_source(project):
+    project.configure(rounds=1)
+    assert "Run dvc repro again" in project.dvc("repro").stderr
+    assert not (project.root / "out/rounds/2").exists()
+
+    next(project.root.glob("photos/*/5.png")).unlink()
+    before = project.hashes()
+    assert project.dvc("repro", "ingest").returncode == 0
+    assert project.hashes()["out/faces"] != before["out/faces"]
+
+
+def test_status_tells_current_results_from_stale_ones(project):
+    project.configure(audit={"max_rank1": 0.5})
+    status = project.json("status")
+    assert [status["stages"][name] for name in ("candidate", "audit", "release")] == [
+        "cached",
+        "stale",
+        "waiting",
+    ]
+    assert "fnmr_at_fmr" in status["summary"]
+    assert "audit" not in status["summary"]
