@@ -17,7 +17,7 @@ def _conv(
 ) -> list[nn.Module]:
     padding = kernel // 2 if padded else 0
     conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, groups=groups, bias=False)
-    nn.init.kaiming_normal_(conv.weight, mode="fan_out")
+    nn.init.kaiming_normal_(conv.weight)
     return [conv, nn.BatchNorm2d(outputs)]
 
 

@@ -11,7 +11,7 @@ Backbone = Literal["teacher", "mobilefacenet", "iresnet18", "iresnet34", "iresne
 
 _BATCH_SIZE = 32
 _GPU_EPOCHS = 20
-_CPU_EPOCHS = 6
+_CPU_EPOCHS = 3
 _FEWEST_STEPS = 80
 _MOST_STEPS_ON_TWO_CORES = 2000
 

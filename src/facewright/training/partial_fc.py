@@ -20,7 +20,7 @@ class PartialFC(nn.Module):
         """Choose the classes in `labels` and random others, at least one, in ascending order."""
         priority = torch.rand(len(self.centres), device=labels.device)
         priority[labels] = 2
-        size = min(max(self._sample_size, len(labels.unique()) + 1), len(self.centres))
+        size = min(max(self._sample_size, len(torch.unique(labels)) + 1), len(self.centres))
         return priority.topk(size, sorted=False).indices.sort().values
 
     def forward(self, embeddings: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

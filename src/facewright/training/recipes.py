@@ -1,6 +1,5 @@
 """The two ways to start a recogniser: from random weights, or from a teacher's."""
 
-import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from facewright.training.partial_fc import PartialFC, RowSGD
 
 _MOMENTUM = 0.9
 _WEIGHT_DECAY = 5e-4
-_SCRATCH_RATE_PER_FACE = 0.1 / 512
+_SCRATCH_RATE, _SCRATCH_BATCH = 0.1, 512
 _FINE_TUNING_RATE = 1.5e-3
 _PEOPLE_FOR_FULL_RATE = 600
 _FACES_PER_MEAN = 4
@@ -38,12 +37,15 @@ class Recipe(NamedTuple):
 
 
 def from_scratch(people: int, config: TrainConfig) -> Recipe:
-    """Start from random weights, with ArcFace's SGD at a rate linear in the batch size."""
+    """Start from random weights, with ArcFace's SGD."""
     with seeded(config.seed):
         backbone = BACKBONES[config.backbone]()
         head = PartialFC(0.01 * torch.randn(people, DIM), config.sample_rate)
     place(nn.ModuleList([backbone, head]), config)
-    rate = config.learning_rate or _SCRATCH_RATE_PER_FACE * config.batch_size
+    # The rate is linear in large batches. A small batch's noisy gradient is clipped, which has
+    # already shortened its step by the square root.
+    share = config.batch_size / _SCRATCH_BATCH
+    rate = config.learning_rate or _SCRATCH_RATE * max(share, share**0.5)
     optimisers = [
         torch.optim.SGD(backbone.parameters(), rate, _MOMENTUM, weight_decay=_WEIGHT_DECAY),
         RowSGD(head.centres, rate, _MOMENTUM, _WEIGHT_DECAY),
@@ -74,7 +76,7 @@ def from_teacher(teacher: Path, faces: FaceSet, people: Groups, config: TrainCon
     head = PartialFC(class_means(backbone, faces, people, config), config.sample_rate)
     place(head, config)
     # A few people are soon memorised, and further change only loses what the teacher knew.
-    caution = math.sqrt(min(len(people) / _PEOPLE_FOR_FULL_RATE, 1))
+    caution = min(len(people) / _PEOPLE_FOR_FULL_RATE, 1)
     rate = config.learning_rate or _FINE_TUNING_RATE * caution
     # Folding batch norm into convolutions leaves layers of very different magnitude. Adam at a
     # rate in proportion to each tensor's own changes them all by the same small share.
