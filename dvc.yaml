@@ -11,6 +11,7 @@ stages:
     outs:
       - params.yaml: {cache: false, persist: true}
       - inputs/listing.parquet: {persist: true}
+      - inputs/labels.parquet: {persist: true}
 
   ingest:
     desc: Detect and align the main face of every photo.
@@ -20,11 +21,19 @@ stages:
     outs: [out/faces]
     metrics: [metrics/ingest.json]
 
+  attributes:
+    desc: Give each face its labels from the sheets, and measure its pose.
+    cmd: python -m facewright.tasks attributes
+    deps: [out/faces, inputs/labels.parquet]
+    params: [pins.code.attributes]
+    outs: [out/attributes]
+    metrics: [metrics/attributes.json]
+
   validate_raw:
     desc: Stop unless the ingested faces meet expectations.
     cmd: python -m facewright.tasks validate_raw
-    deps: [out/faces]
-    params: [quality.raw, pins.code.validate_raw]
+    deps: [out/faces, out/attributes]
+    params: [quality.raw, pins.baseline, pins.code.validate_raw]
     outs: [out/gates/raw]
     metrics: [metrics/validate_raw.json]
 
@@ -68,11 +77,19 @@ stages:
     outs: [out/dataset]
     metrics: [metrics/deduplicate.json]
 
+  describe:
+    desc: Extend the attributes with models, and compare the data before and after cleaning.
+    cmd: python -m facewright.tasks describe
+    deps: [out/faces, out/split.parquet, out/dataset, out/attributes, out/rounds/1/teacher]
+    params: [attributes, pins.attribute_models, pins.code.describe]
+    outs: [out/described]
+    metrics: [metrics/describe.json]
+
   validate_clean:
     desc: Stop unless the cleaned dataset meets expectations.
     cmd: python -m facewright.tasks validate_clean
-    deps: [out/faces, out/split.parquet, out/dataset]
-    params: [quality.clean, pins.code.validate_clean]
+    deps: [out/faces, out/split.parquet, out/dataset, out/attributes]
+    params: [quality.clean, pins.baseline, pins.code.validate_clean]
     outs: [out/gates/clean]
     metrics: [metrics/validate_clean.json]
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from facewright.errors import UserError
 from facewright.reports.findings import Findings
 from facewright.workspace.key import load_key
-from facewright.workspace.preflight import source_folder, workspace_pack
+from facewright.workspace.preflight import source_locations, workspace_pack
 
 if TYPE_CHECKING:
     from facewright.lineage.tracking import Run
@@ -61,9 +61,18 @@ class StageRun:
         return self._settings.compute.workers
 
     @property
-    def source(self) -> Path:
-        """The source's place, which is no param: its listing says what is in it."""
-        return source_folder(self._workspace, self._settings)
+    def sources(self) -> Mapping[str, str | Path]:
+        """The sources' places, which are no params: the listing says what is in them."""
+        return source_locations(self._workspace, self._settings)
+
+    @property
+    def cache(self) -> Path:
+        """A folder on this machine for work that later runs can reuse."""
+        return self._workspace.state / "cache"
+
+    def resolve(self, path: str) -> Path:
+        """Find a file that the settings name."""
+        return self._workspace.root / Path(path).expanduser()
 
     def pack(self) -> "Pack":
         """Find the pack, which must hold the models that were pinned."""

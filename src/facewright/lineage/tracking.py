@@ -58,6 +58,9 @@ class Run:
             Path(scratch, file).write_bytes(content)
             self.client.log_artifact(self.id, str(Path(scratch, file)), folder or None)
 
+    def log_folder(self, name: str, folder: Path) -> None:
+        self.client.log_artifacts(self.id, str(folder), name)
+
     def log_datasets(self, hashes: Mapping[str, str], context: str) -> None:
         """Record files and folders by their DVC hash."""
         tags = [InputTag("mlflow.data.context", context)]

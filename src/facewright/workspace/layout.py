@@ -53,6 +53,16 @@ class Workspace:
         return self.root / "inputs" / "listing.parquet"
 
     @property
+    def labels(self) -> Path:
+        """The pinned content of the label sheets."""
+        return self.root / "inputs" / "labels.parquet"
+
+    @property
+    def baseline(self) -> Path:
+        """The accepted statistics that drift is measured from."""
+        return self.root / "baseline.json"
+
+    @property
     def salt(self) -> Path:
         return self.root / "inputs" / "salt"
 

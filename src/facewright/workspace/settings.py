@@ -2,11 +2,12 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from facewright.attributes.config import AttributesConfig
 from facewright.cleaning.config import CleanConfig, DeduplicateConfig, SplitConfig
 from facewright.config import Config
 from facewright.deid.config import AuditConfig, GeneratorConfig
@@ -15,12 +16,8 @@ from facewright.evaluation.config import EvaluateConfig, PromotionConfig
 from facewright.ingest.config import IngestConfig
 from facewright.models.config import ModelsConfig
 from facewright.quality.config import QualityConfig
+from facewright.sources.config import SourceConfig
 from facewright.training.config import TrainConfig
-
-
-class SourceConfig(Config):
-    path: str = Field(min_length=1)
-    """A folder with one folder of photos per person; a relative path starts at the workspace."""
 
 
 class ReleaseConfig(Config):
@@ -46,6 +43,11 @@ class StorageConfig(Config):
 
 class Settings(Config):
     source: SourceConfig
+    sources: dict[Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")], SourceConfig] = Field(
+        default_factory=dict
+    )
+    """Further sources, by name: `{name: {path, licence, consent}}`."""
+    attributes: AttributesConfig = AttributesConfig()
     models: ModelsConfig = ModelsConfig()
     ingest: IngestConfig = IngestConfig()
     quality: QualityConfig = QualityConfig()
