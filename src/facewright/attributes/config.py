@@ -1,0 +1,48 @@
+"""Settings for attribute labels."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from facewright.config import Config
+
+Predictable = Literal["age", "hat", "glasses", "mask"]
+"""What a model may label. Race and gender come only from sheets."""
+
+
+class Spellings(Config):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    aliases: dict[str, str | bool] = {}
+    """What values in a sheet stand for, such as {"9-Mar": "3-9"}; "" for unknown."""
+
+
+class AttributesConfig(Config):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    sheets: list[str] = []
+    """Tables of labels, per photo or per person; a relative path starts at the workspace."""
+    columns: dict[str, str] = {}
+    """What a column ("1", or "list.txt:1") holds: path, label, an attribute, or "" to skip it."""
+    show: list[str] = []
+    """Columns of your own whose values the report and MLflow may show. Yes-or-no ones always are."""
+    models: dict[Predictable, str] = {}
+    """ONNX files that label age, hat, glasses or mask where no sheet does."""
+    probe: bool = True
+    """Extend partial hat, glasses and mask labels with a classifier trained on them."""
+    probe_faces: int = Field(20_000, ge=100)
+    """The most labelled faces that a probe learns from."""
+    pose: Spellings = Spellings()
+    age: Spellings = Spellings()
+    race: Spellings = Spellings()
+    gender: Spellings = Spellings()
+    hat: Spellings = Spellings()
+    glasses: Spellings = Spellings()
+    mask: Spellings = Spellings()
+    scenario: Spellings = Spellings()
+
+    def aliases(self, attribute: str) -> dict[str, str]:
+        """Give an attribute's aliases. YAML reads an unquoted yes or no as a boolean."""
+        spellings = getattr(self, attribute, None)
+        given = spellings.aliases if isinstance(spellings, Spellings) else {}
+        return {written: str(meant) for written, meant in given.items()}
