@@ -23,13 +23,14 @@ from facewright.cleaning.config import CleanConfig
 from facewright.cleaning.decisions import Reason
 from facewright.cleaning.duplicates import Photos, drop_final_copies
 from facewright.data.faceset import FaceSet
-from facewright.data.listing import list_files, list_source
 from facewright.demo.planting import Kind, plant
 from facewright.files import atomic
 from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import embed_faces
 from facewright.ingest.photos import ingest_photos
 from facewright.models.packs import find_pack
+from facewright.sources.folder import list_files
+from facewright.sources.listing import list_source
 
 COPY_SUFFIX = ".copy.jpg"
 HALVES = {"tuning": np.s_[::2], "scoring": np.s_[1::2], "all": np.s_[:]}

@@ -9,13 +9,7 @@ from facewright.flows.launcher import Launcher, launcher
 from facewright.workspace.graph import PREFLIGHT, PlannedStage, open_repo, plan, reproduce
 from facewright.workspace.key import load_key
 from facewright.workspace.layout import Workspace
-from facewright.workspace.preflight import (
-    Pins,
-    make_pins,
-    settle,
-    source_folder,
-    warn_if_unreachable,
-)
+from facewright.workspace.preflight import Pins, make_pins, settle, warn_if_unreachable
 from facewright.workspace.settings import Settings
 from facewright.workspace.status import tentatively
 
@@ -33,10 +27,10 @@ class Session:
 def _check_needs(workspace: Workspace, pins: Pins, stages: list[PlannedStage]) -> None:
     """Stop now for what a stage would find missing later, when DVC has removed its outs."""
     due = {stage.name for stage in stages if stage.may_run}
-    if "ingest" in due and pins.listing is None:
+    if "ingest" in due and pins.unreachable:
         raise UserError(
-            f"{source_folder(workspace, pins.settings)}: no such folder, and ingest has to run. "
-            "Bring it back, or set source.path in conf/config.yaml."
+            f"{pins.unreachable[0]}, and ingest has to run. "
+            "Bring it back, or set its path in conf/config.yaml."
         )
     if due & {"candidate", "release"}:
         load_key(workspace, pins.settings.release.key_fingerprint)
@@ -51,7 +45,7 @@ def prepare(
     with tentatively(workspace, pins) as keep, open_repo(workspace) as repo:
         stages = plan(repo, targets)
         _check_needs(workspace, pins, stages)
-        warn_if_unreachable(workspace, pins)
+        warn_if_unreachable(pins)
         keep()
         settle(workspace, pins)
         reproduce(repo, PREFLIGHT, lambda: None)

@@ -1,2 +1,2 @@
-# A folder with one folder of photos per person. `init` fills in the path.
+# The main source, of any kind: see docs/sources.md. `init` fills in the path.
 path: ???

@@ -14,12 +14,12 @@ from facewright.cleaning.duplicates import deduplicate
 from facewright.cleaning.overlap import remove_overlap
 from facewright.cleaning.pixels import pixel_difference
 from facewright.cleaning.split import assign_roles, suggest_shares
-from facewright.data.listing import list_source
 from facewright.demo.noise import PlantedTruth, plant_noise
 from facewright.demo.planting import Kind, Planting
 from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import embed_faces
 from facewright.ingest.photos import ingest_photos
+from facewright.sources.listing import list_source
 
 
 @pytest.fixture(scope="module")

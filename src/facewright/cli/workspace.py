@@ -72,25 +72,38 @@ def demo(
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    source: Annotated[Path, typer.Option(help="A folder with one folder of photos per person.")],
+    source: Annotated[
+        list[str],
+        typer.Option(
+            help="A folder, zip, tar, list, .rec or s3:// prefix. "
+            "Repeat it for further sources, as PATH or NAME=PATH."
+        ),
+    ],
     settings: Settings = None,
+    licence: Annotated[list[str] | None, typer.Option(help="Each source's licence.")] = None,
+    consent: Annotated[list[str] | None, typer.Option(help="Each source's consent basis.")] = None,
     models: Models = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a workspace for a collection of photos.
 
     \b
-    Example:
+    Examples:
       facewright init ws --source ~/photos rounds=2
+      facewright init ws --source staff.zip --consent written \\
+        --source casia=train.rec --consent none
     """
     from facewright.cli.results import command_in
+    from facewright.sources.config import declare_sources
     from facewright.workspace.create import create_workspace
     from facewright.workspace.key import key_origin
 
-    workspace, made = create_workspace(folder, source, models, settings or [])
+    sources = declare_sources(source, licence or [], consent or [])
+    workspace, made = create_workspace(folder, sources, models, settings or [])
     result = {
         "workspace": str(workspace.root),
         "source": made.source.path,
+        "sources": {name: further.path for name, further in made.sources.items()},
         "models": made.models.pack,
     }
     lines = [

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from facewright.arrays import BoolArray, IntArray
-from facewright.data.listing import is_photo, list_files
 from facewright.errors import UserError
+from facewright.sources.folder import list_files
+from facewright.sources.names import is_photo
 
 _FOLDS = 10
 _NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")

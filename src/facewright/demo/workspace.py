@@ -5,11 +5,11 @@ import tempfile
 from pathlib import Path
 
 from facewright.cleaning.ledger import read_ledger
-from facewright.data.listing import list_source
 from facewright.demo.noise import PlantedTruth, plant_noise
 from facewright.demo.planting import NoiseScore
 from facewright.errors import UserError
 from facewright.files import atomic
+from facewright.sources.listing import list_source
 from facewright.workspace.create import create_workspace
 from facewright.workspace.layout import Workspace
 

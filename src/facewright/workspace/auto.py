@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from facewright.arrays import IntArray
 from facewright.cleaning.split import Role, assign_roles, suggest_shares
 from facewright.config import Device, Precision
 from facewright.data.ids import identity_id
@@ -26,6 +26,8 @@ AUTOMATIC = (
 )
 _FACES_PER_SHARD = 50_000
 _FEWEST_FOR_TRAINING = 3
+_USUAL_PHOTOS = 10
+_FEWEST_ASSUMED_PEOPLE = 10
 
 
 def left_at_auto(values: Mapping[str, Any]) -> list[str]:
@@ -47,12 +49,28 @@ def fill(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]
     return filled
 
 
-def choose(values: Mapping[str, Any], listing: pa.Table, salt: bytes) -> dict[str, Any]:
-    """Give a value for every automatic setting, by rule: the same inputs give the same values."""
-    usable = reduce(pc.and_, (pc.not_equal(listing[name], "") for name in ("label", "sha256")))
-    labels = listing["label"].filter(usable).combine_chunks().dictionary_encode()
+def _people(photos: pa.Table, salt: bytes) -> tuple[IntArray, IntArray]:
+    """Give the ids of the people, and each photo's place among them."""
+    labelled = photos.filter(pc.not_equal(photos["label"], ""))
+    labels = labelled["label"].combine_chunks().dictionary_encode()
     people = np.array([identity_id(salt, label) for label in labels.dictionary.to_pylist()], int)
     person = labels.indices.to_numpy()
+    unlabelled = (
+        len(photos) - pc.is_in(photos["source"], labelled["source"].unique()).to_numpy().sum()
+    )
+    if not unlabelled:
+        return people, person
+    # Who is in a source without labels is only known after ingest. Until then, assume a usual
+    # number of photos each, and ids that are evenly spread, as real ones are on average.
+    count = max(unlabelled // _USUAL_PHOTOS, _FEWEST_ASSUMED_PEOPLE)
+    assumed = ((np.arange(count) + 0.5) / count * np.iinfo(np.int64).max).astype(np.int64)
+    places = len(people) + np.arange(count).repeat(_USUAL_PHOTOS)
+    return np.concatenate([people, assumed]), np.concatenate([person, places])
+
+
+def choose(values: Mapping[str, Any], listing: pa.Table, salt: bytes) -> dict[str, Any]:
+    """Give a value for every automatic setting, by rule: the same inputs give the same values."""
+    people, person = _people(listing.filter(listing["reason"].is_null()), salt)
     shares = suggest_shares(people[person])
     enough = np.bincount(person)[person] >= _FEWEST_FOR_TRAINING
     faces = int(np.sum(enough & (assign_roles(people[person], shares) == Role.TRAIN)))

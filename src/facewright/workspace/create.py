@@ -3,6 +3,7 @@
 import secrets
 import shutil
 import tempfile
+from collections.abc import Mapping
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
@@ -13,46 +14,63 @@ from omegaconf import OmegaConf
 from scmrepo.exceptions import SCMError
 from scmrepo.git import Git
 
-from facewright.data.listing import list_files
 from facewright.errors import UserError
 from facewright.files import write_text
 from facewright.models.packs import find_pack
+from facewright.sources.config import MAIN, SourceConfig
+from facewright.sources.listing import list_sources
+from facewright.sources.locations import Location, is_address
 from facewright.workspace import auto
 from facewright.workspace.compose import compose_settings, split_overrides
 from facewright.workspace.graph import open_repo, silence_dvc
+from facewright.workspace.inputs import (
+    keep_private,
+    personal_patterns,
+    refuse_enclosing,
+    source_locations,
+)
 from facewright.workspace.key import create_key, fingerprint
 from facewright.workspace.layout import STARTER, Workspace
-from facewright.workspace.preflight import round_pins, write_params
+from facewright.workspace.preflight import LISTING_CACHE, round_pins, write_params
 from facewright.workspace.settings import Settings, check_settings
 
 _HEADER = """\
 # This workspace's settings. Whatever is not here has the default of the installed Facewright.
 # params.yaml shows every setting after a run; docs/configuration.md explains them.
 """
-_PRIVATE = ("/.facewright/", "/out/", "/metrics/", "/inputs/salt", "/inputs/listing.parquet")
 
 
 def create_workspace(
-    folder: Path, source: Path, models: str | None, overrides: list[str]
+    folder: Path,
+    sources: Location | Mapping[str, SourceConfig],
+    models: str | None,
+    overrides: list[str],
 ) -> tuple[Workspace, Settings]:
-    """Make a workspace. The source, the pack and the settings are checked first."""
-    workspace, source = Workspace(folder.resolve()), source.resolve()
-    _refuse_clashes(workspace, source)
-    list_files(source)
-    pack = find_pack(models)
-    inside = source.is_relative_to(workspace.root)
-    location = source.relative_to(workspace.root) if inside else source
-    name = str(Path(pack.name).resolve()) if Path(pack.name).is_file() else pack.name
-    own = _own_settings(workspace, str(location), name, overrides)
-    settings = _check(workspace, own, overrides)
+    """Make a workspace for one source, or for several by name, of which one is "main".
 
-    workspace.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    The settings, the pack and the sources are checked first.
+    """
+    workspace = Workspace(folder.resolve())
+    _refuse_clashes(workspace)
+    if not isinstance(sources, Mapping):
+        sources = {MAIN: SourceConfig(path=str(sources))}
+    pack = find_pack(models)
+    is_path = pack.name not in ("offline", "opencv") and Path(pack.name).exists()
+    name = str(Path(pack.name).resolve()) if is_path else pack.name
+    own = _own_settings(workspace, sources, name, overrides)
+    settings = _check(workspace, own, overrides)
+    locations = source_locations(workspace, settings)
+    for location in locations.values():
+        refuse_enclosing(workspace, location)
+    with tempfile.TemporaryDirectory() as cache:
+        personal = personal_patterns(workspace, settings, list_sources(locations, Path(cache)))
+        workspace.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.copytree(cache, workspace.state / LISTING_CACHE, dirs_exist_ok=True)
+
     own.setdefault("release", {})["key_fingerprint"] = fingerprint(create_key(workspace))
-    photos = [f"/{_literal(location.as_posix())}/"] if inside else []
-    _append(workspace.root / ".gitignore", [*_PRIVATE, *photos])
+    keep_private(workspace, personal)
     write_params(workspace, {"pins": round_pins(settings)})
     _start_dvc(workspace)
-    _append(workspace.root / ".dvcignore", ["/.facewright/", "/.venv/", *photos])
     if not workspace.salt.exists():
         write_text(workspace.salt, secrets.token_hex(32))
     with chdir(workspace.root), open_repo(workspace) as repo:
@@ -64,14 +82,12 @@ def create_workspace(
     return workspace, settings
 
 
-def _refuse_clashes(workspace: Workspace, source: Path) -> None:
+def _refuse_clashes(workspace: Workspace) -> None:
     if workspace.exists():
         raise UserError(
             f"{workspace.root}: already a workspace. Edit its conf/config.yaml, "
             "or choose another folder."
         )
-    if workspace.root.is_relative_to(source):
-        raise UserError(f"{workspace.root}: inside the source. Choose a folder outside {source}.")
     ours = [workspace.config, workspace.out, workspace.metrics, workspace.resolved]
     pipeline = (STARTER / "pipeline.yaml").read_bytes()
     if not (workspace.pipeline.is_file() and workspace.pipeline.read_bytes() == pipeline):
@@ -82,14 +98,36 @@ def _refuse_clashes(workspace: Workspace, source: Path) -> None:
         )
 
 
+def _escaped(text: str) -> str:
+    # To Hydra, an unescaped ${ would start an expression.
+    return text.replace("${", r"\${")
+
+
+def _source_settings(workspace: Workspace, source: SourceConfig) -> dict[str, str]:
+    """Write a source down so that it is found from the workspace, and moves with it if inside."""
+    path = source.path
+    if not is_address(path):
+        given = Path(path).expanduser()
+        # A file keeps its own name and place: a link's target may have neither suffix nor siblings.
+        place = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
+        inside = place.is_relative_to(workspace.root)
+        path = str(place.relative_to(workspace.root) if inside else place)
+    stated = source.model_dump(exclude_defaults=True) | {"path": path}
+    return {key: _escaped(value) for key, value in stated.items()}
+
+
 def _own_settings(
-    workspace: Workspace, source: str, pack: str, overrides: list[str]
+    workspace: Workspace, sources: Mapping[str, SourceConfig], pack: str, overrides: list[str]
 ) -> dict[str, Any]:
     presets, assignments = split_overrides(workspace.config.parent, overrides)
     defaults = ["facewright", *({f"override {group}": name} for group, name in presets.items())]
-    # To Hydra, an unescaped ${ in a path would start an expression.
-    source, pack = (path.replace("${", r"\${") for path in (source, pack))
-    own = {"defaults": [*defaults, "_self_"], "source": {"path": source}, "models": {"pack": pack}}
+    further = {name: _source_settings(workspace, source) for name, source in sources.items()}
+    own = {
+        "defaults": [*defaults, "_self_"],
+        "source": further.pop(MAIN),
+        **({"sources": further} if further else {}),
+        "models": {"pack": _escaped(pack)},
+    }
     if "models" in presets:
         del own["models"]
     merged = OmegaConf.to_container(OmegaConf.merge(own, assignments))
@@ -104,17 +142,6 @@ def _check(workspace: Workspace, own: dict[str, Any], overrides: list[str]) -> S
             shutil.copytree(workspace.config.parent, conf, dirs_exist_ok=True)
         write_text(conf / workspace.config.name, yaml.safe_dump(own))
         return check_settings(auto.fill(compose_settings(conf, []), {}), overrides)
-
-
-def _literal(path: str) -> str:
-    return "".join(f"\\{letter}" if letter in "\\[]*?" else letter for letter in path)
-
-
-def _append(file: Path, lines: list[str]) -> None:
-    present = file.read_text().splitlines() if file.exists() else []
-    write_text(
-        file, "".join(f"{line}\n" for line in present + [x for x in lines if x not in present])
-    )
 
 
 def _start_dvc(workspace: Workspace) -> None:

@@ -1,5 +1,6 @@
 """Before the graph: check the settings and the source, and pin what DVC cannot see."""
 
+import json
 import logging
 import shutil
 from dataclasses import dataclass
@@ -9,19 +10,37 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
-from facewright.data.listing import list_source
+from facewright.attributes.labels import pin_labels
 from facewright.data.tables import read_table, write_table
 from facewright.errors import UserError
-from facewright.files import write_text
+from facewright.files import sha256, write_text
 from facewright.models.packs import Pack, find_pack
+from facewright.sources.config import MAIN
+from facewright.sources.entries import UnreachableSourceError
+from facewright.sources.listing import list_sources
 from facewright.workspace import auto
 from facewright.workspace.code import code_hash
 from facewright.workspace.compose import compose_settings
+from facewright.workspace.inputs import (
+    find_file,
+    keep_private,
+    named_sources,
+    personal_patterns,
+    refuse_enclosing,
+    rows_of,
+    source_locations,
+)
 from facewright.workspace.layout import STARTER, Workspace
 from facewright.workspace.settings import Settings, check_settings
 
 log = logging.getLogger(__name__)
 
+LISTING_CACHE = "listings"
+# These hold paths, which may name a person or a machine, or else have no bearing on results.
+_NOT_REPORTED: dict[str, Any] = {
+    **dict.fromkeys(("source", "sources", "models", "compute", "storage"), True),
+    "attributes": {"sheets", "models"},
+}
 _PARAMS_HEADER = "# Rewritten before every run. Put settings in conf/config.yaml.\n"
 _RESOLVED_HEADER = """\
 # What `auto` meant for this data and hardware on the first run. The values stay put, so that
@@ -35,8 +54,12 @@ class Pins:
 
     settings: Settings
     params: dict[str, Any]
-    listing: pa.Table | None
-    """None where the source is out of reach, and the earlier listing stands."""
+    listing: pa.Table
+    unreachable: list[str]
+    """The place and the problem of each source that is out of reach, and keeps its listing."""
+    labels: pa.Table
+    personal: list[str]
+    """Patterns of the sources and sheets inside the workspace."""
     resolved: dict[str, Any]
 
 
@@ -58,13 +81,9 @@ def read_listing(path: Path) -> pa.Table:
     return read_table(path, "listing", 1)[0]
 
 
-def source_folder(workspace: Workspace, settings: Settings) -> Path:
-    return workspace.root / Path(settings.source.path).expanduser()
-
-
 def workspace_pack(workspace: Workspace, settings: Settings) -> Pack:
     """Find the pack. A path in the settings starts at the workspace."""
-    file = workspace.root / Path(settings.models.pack).expanduser()
+    file = find_file(workspace, settings.models.pack)
     is_path = "/" in settings.models.pack or file.suffix
     return find_pack(str(file) if is_path else settings.models.pack)
 
@@ -83,7 +102,11 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     values = compose_settings(workspace.config.parent, overrides)
     resolved = load_yaml(workspace.resolved)
     settings = check_settings(auto.fill(values, resolved), overrides)
-    listing = _list(workspace, settings)
+    baseline = _baseline(workspace)
+    sheets = [find_file(workspace, sheet) for sheet in settings.attributes.sheets]
+    labels = pin_labels(sheets, settings.attributes)
+    attribute_models = _attribute_models(workspace, settings)
+    listing, unreachable = _list(workspace, settings)
     pack = workspace_pack(workspace, settings)
     if not workspace.salt.exists():
         raise UserError(
@@ -91,8 +114,7 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
             "Restore it with `dvc checkout` or `dvc pull`."
         )
     if open_keys := [key for key in auto.left_at_auto(values) if key not in resolved]:
-        photos = read_listing(workspace.listing) if listing is None else listing
-        chosen = auto.choose(values, photos, workspace.salt.read_bytes())
+        chosen = auto.choose(values, listing, workspace.salt.read_bytes())
         resolved |= {key: chosen[key] for key in open_keys}
         settings = check_settings(auto.fill(values, resolved), overrides)
 
@@ -101,32 +123,75 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
         **round_pins(settings),
         "detector": f"sha256-{pack.detector_fingerprint}",
         "recogniser": f"sha256-{pack.recogniser_fingerprint}",
+        "attribute_models": attribute_models,
+        "baseline": baseline,
         "code": {stage: code_hash(stage) for stage in stages if stage != "preflight"},
         "report": {
             "licences": list(pack.licences),
             "pack": Path(pack.name).name,
-            "settings": settings.model_dump(
-                mode="json", exclude={"source", "models", "compute", "storage"}
-            ),
+            "sources": _describe_sources(settings, listing),
+            "settings": settings.model_dump(mode="json", exclude=_NOT_REPORTED),
         },
     }
-    return Pins(settings, {**settings.model_dump(mode="json"), "pins": pins}, listing, resolved)
+    params = {**settings.model_dump(mode="json"), "pins": pins}
+    personal = personal_patterns(workspace, settings, listing)
+    return Pins(settings, params, listing, unreachable, labels, personal, resolved)
 
 
-def _list(workspace: Workspace, settings: Settings) -> pa.Table | None:
-    source = source_folder(workspace, settings)
-    if workspace.root.is_relative_to(source.resolve()):
-        raise UserError(f"{source}: the source holds the workspace. Keep them apart.")
-    pinned = load_yaml(workspace.params).get("source", {}).get("path")
-    if not source.exists() and pinned == settings.source.path and workspace.listing.exists():
-        return None
-    return list_source(source, workspace.state / "hashes.parquet")
+def _baseline(workspace: Workspace) -> dict[str, Any]:
+    file = workspace.baseline
+    try:
+        return {**json.loads(file.read_bytes())} if file.exists() else {}
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{file}: damaged. Restore it from git, or delete it: {error}") from error
 
 
-def warn_if_unreachable(workspace: Workspace, pins: Pins) -> None:
-    if pins.listing is None:
-        source = source_folder(workspace, pins.settings)
-        log.warning("%s: no such folder. Going on with its listing from the last run.", source)
+def _attribute_models(workspace: Workspace, settings: Settings) -> dict[str, str]:
+    hashes = {}
+    for name, model in settings.attributes.models.items():
+        file = find_file(workspace, model.path)
+        try:
+            hashes[name] = f"sha256-{sha256(file)}"
+        except OSError as error:
+            raise UserError(
+                f"{file}: {error.strerror}. Give an ONNX file as attributes.models.{name}.path."
+            ) from error
+    return hashes
+
+
+def _describe_sources(settings: Settings, listing: pa.Table) -> list[dict[str, str]]:
+    pairs = listing.group_by(["source", "kind"]).aggregate([]).to_pylist()
+    kinds = {pair["source"]: pair["kind"] for pair in pairs}
+    return [
+        {"name": name, "kind": kinds[name], "licence": source.licence, "consent": source.consent}
+        for name, source in named_sources(settings).items()
+    ]
+
+
+def _list(workspace: Workspace, settings: Settings) -> tuple[pa.Table, list[str]]:
+    """List every source. One that is out of reach keeps its rows, if its path is as it was."""
+    params = load_yaml(workspace.params)
+    pinned = {**params.get("sources", {}), MAIN: params.get("source", {})}
+    sources, parts, unreachable = named_sources(settings), [], []
+    for name, location in source_locations(workspace, settings).items():
+        refuse_enclosing(workspace, location)
+        try:
+            parts.append(list_sources({name: location}, workspace.state / LISTING_CACHE))
+        except UnreachableSourceError as error:
+            if pinned.get(name, {}).get("path") != sources[name].path:
+                raise
+            if not workspace.listing.exists():
+                raise
+            parts.append(rows_of(read_listing(workspace.listing), name))
+            if not len(parts[-1]):
+                raise
+            unreachable.append(error.problem)
+    return pa.concat_tables(parts), unreachable
+
+
+def warn_if_unreachable(pins: Pins) -> None:
+    for problem in pins.unreachable:
+        log.warning("%s. Going on with its listing from the last run.", problem)
 
 
 def write_params(workspace: Workspace, params: dict[str, Any]) -> None:
@@ -149,14 +214,15 @@ def _unshared(value: Any) -> Any:
 def write_pins(workspace: Workspace, pins: Pins) -> None:
     """Put the pins where the stages depend on them."""
     write_params(workspace, pins.params)
-    if pins.listing is not None:
-        write_table(workspace.listing, pins.listing, "listing", 1)
+    write_table(workspace.listing, pins.listing, "listing", 1)
+    write_table(workspace.labels, pins.labels, "labels", 1)
 
 
 def settle(workspace: Workspace, pins: Pins) -> None:
     """Make the pins last: record what `auto` meant, and clear away rounds that are gone."""
     if pins.resolved != load_yaml(workspace.resolved):
         write_text(workspace.resolved, _RESOLVED_HEADER + yaml.safe_dump(pins.resolved))
+    keep_private(workspace, pins.personal)
     workspace.open_parent.unlink(missing_ok=True)
     # The files stay in DVC's cache, and come back if the round does.
     for folder in workspace.out.glob("rounds/[0-9]*"):

@@ -15,7 +15,7 @@ from facewright.workspace.preflight import Pins, make_pins, warn_if_unreachable,
 @contextmanager
 def tentatively(workspace: Workspace, pins: Pins) -> Iterator[Callable[[], None]]:
     """Write the pins for DVC to look at, and undo that unless the yielded function is called."""
-    files = [workspace.params, workspace.listing, workspace.pipeline]
+    files = [workspace.params, workspace.listing, workspace.labels, workspace.pipeline]
     with tempfile.TemporaryDirectory(dir=workspace.state) as folder:
         kept = {file: Path(folder, file.name) for file in files if file.exists()}
         for file, copy in kept.items():
@@ -35,7 +35,7 @@ def preview(workspace: Workspace, targets: list[str], overrides: list[str]) -> l
     """Plan a run without starting it."""
     with locked(workspace):
         pins = make_pins(workspace, overrides)
-        warn_if_unreachable(workspace, pins)
+        warn_if_unreachable(pins)
         with tentatively(workspace, pins), open_repo(workspace) as repo:
             return plan(repo, targets)
 

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from facewright.data.listing import list_source
 from facewright.errors import UserError
+from facewright.sources.listing import list_source
 
 
 def make(root, *paths):
