@@ -1,29 +1,40 @@
 """What the two validation stages share."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any
-
 from facewright.errors import UserError
 from facewright.files import write_text
-from facewright.quality.config import Rule
+from facewright.quality.config import Column, Rule
+from facewright.quality.data_docs import artifacts
+from facewright.quality.drift import Profile
 from facewright.quality.gate import run_gate
+from facewright.quality.manifest import StoredFaces
+from facewright.quality.measures import Measures
 from facewright.tasks.stage import StageRun
 
 
-def enforce(stage: StageRun, gate: str, statistics: Mapping[Any, float], context: str) -> None:
+def stored_faces(stage: StageRun) -> StoredFaces:
+    return StoredFaces(stage.dep("faces"), stage.dep("attributes"))
+
+
+def declared_columns(stage: StageRun) -> dict[str, Column]:
+    return stage.param("quality.columns", dict[str, Column])
+
+
+def baseline(stage: StageRun, gate: str) -> Profile | None:
+    return stage.param("pins.baseline", dict[str, Profile]).get(gate)
+
+
+def enforce(stage: StageRun, gate: str, measures: Measures, context: str) -> None:
     """Record the checks, and open the gate unless a blocking one failed."""
-    rules = stage.param(f"quality.{gate}", dict[str, Rule])
-    checks = run_gate(gate, statistics, rules)
-    results = [asdict(check) | {"text": str(check)} for check in checks]
-    stage.tracker.log_file("expectations.json", json.dumps(results, indent=1).encode())
-    failed = [check for check in checks if not check.passed]
-    stage.record({**statistics, "failed_checks": len(failed)}, checks=results)
-    if blocking := [str(check) for check in failed if check.blocking]:
+    rules = stage.param(f"quality.{gate}", dict[str, Rule | None])
+    outcome = run_gate(gate, measures, rules, declared_columns(stage))
+    for name, content in artifacts(outcome).items():
+        stage.tracker.log_file(name, content)
+    stage.record(outcome.metrics(), checks=[check.to_json() for check in outcome.checks])
+    if failed := outcome.having("failed"):
+        rules_broken = "".join(f"\n  {check}" for check in failed)
         raise UserError(
-            f"The {gate} data failed its gate: {'; '.join(blocking)}. {context} "
-            f"Fix the source, or change the rule under quality.{gate} in conf/config.yaml."
+            f"The {gate} data failed its gate:{rules_broken}\n{context} Fix the source or its "
+            f"labels, or change the rule under quality.{gate} in conf/config.yaml."
         )
     # Later stages depend on this and not on the results, so a changed rule alone reruns no more.
     write_text(stage.out(gate), "passed\n")

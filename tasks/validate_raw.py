@@ -1,16 +1,15 @@
 """Stop unless the ingested faces meet expectations."""
 
-from facewright.data.faceset import FaceSet
-from facewright.quality.statistics import raw_statistics
-from facewright.tasks.gates import enforce
+from facewright.quality.raw import measure_raw
+from facewright.tasks.gates import baseline, declared_columns, enforce, stored_faces
 from facewright.tasks.stage import StageRun
 
 
 def run(stage: StageRun) -> None:
-    faces = FaceSet.open(stage.dep("faces"))
-    dropped = "".join(f", {count:,} {reason}" for reason, count in faces.dropped().items())
+    stored = stored_faces(stage)
+    measures, _ = measure_raw(stored, declared_columns(stage), baseline(stage, "raw"))
     context = (
-        f"Of {len(faces.manifest):,} inputs, {len(faces):,} gave a face{dropped}; "
-        "out/faces/manifest.parquet lists each."
+        "out/faces/manifest.parquet gives each input's path and any reason for dropping it; "
+        "its rows count from 0. `facewright validate SHEET` shows a sheet's bad values."
     )
-    enforce(stage, "raw", raw_statistics(faces), context)
+    enforce(stage, "raw", measures, context)

@@ -1,20 +1,27 @@
 """A run for a one-shot command, on the server that MLFLOW_TRACKING_URI names."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from facewright.lineage.store import TRACKING_VARIABLE, connect
-from facewright.lineage.tracking import Experiment
+from facewright.lineage.tracking import Experiment, Run
 from facewright.models.packs import Pack
 from facewright.workspace.settings import StorageConfig, flatten
 
 
-def log_one_shot(command: str, pack: Pack, result: Mapping[str, Any]) -> None:
-    """Log the numbers in a command's result, and the models behind them."""
+@contextmanager
+def one_shot_run(command: str) -> Iterator[Run]:
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or StorageConfig().experiment
     runs = Experiment.open(connect(os.environ[TRACKING_VARIABLE]), name, None, "none")
     with runs.closing(runs.create_run(command, {"facewright.launcher": "command"})) as run:
+        yield run
+
+
+def log_one_shot(command: str, pack: Pack, result: Mapping[str, Any]) -> None:
+    """Log the numbers in a command's result, and the models behind them."""
+    with one_shot_run(command) as run:
         hashes = {"detector": pack.detector_fingerprint, "recogniser": pack.recogniser_fingerprint}
         run.log_params({"models": {"pack": pack.name}, "pins": hashes})
         numbers = {k: v for k, v in flatten(result).items() if isinstance(v, int | float)}

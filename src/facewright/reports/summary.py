@@ -32,7 +32,14 @@ def summary_lines(findings: Mapping[str, Findings]) -> list[tuple[str, str]]:
         lines.append(("Dropped", text))
     for gate in ("validate_raw", "validate_clean"):
         checks = findings[gate].details["checks"] if gate in findings else []
-        lines += [("Warning", check["text"]) for check in checks if not check["passed"]]
+        lines += [
+            (
+                check["result"].capitalize(),
+                f"{gate.removeprefix('validate_')} data: {check['text']}",
+            )
+            for check in checks
+            if check["result"] in ("warning", "failed")
+        ]
     if evaluation := findings.get("evaluate"):
         lines += _evaluation_lines(evaluation)
     if latency := findings.get("latency"):
@@ -72,6 +79,10 @@ def summary_json(findings: Mapping[str, Findings]) -> dict[str, Any]:
     if dataset := findings.get("deduplicate"):
         result |= {"kept": dataset.metrics["kept"], "people": dataset.metrics["people"]}
         result["dropped"] = dataset.under("dropped")
+    for gate in ("validate_raw", "validate_clean"):
+        if gate in findings:
+            counts = findings[gate].under("checks")
+            result.setdefault("checks", {})[gate.removeprefix("validate_")] = counts
     if evaluation := findings.get("evaluate"):
         result |= {name: evaluation.under(name) for name in ("fnmr_at_fmr", "pack_fnmr_at_fmr")}
     if latency := findings.get("latency"):

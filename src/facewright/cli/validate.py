@@ -1,0 +1,112 @@
+"""Commands that check labels, and that accept a version of the data."""
+
+import os
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from facewright.cli.output import AsJson, short, show
+from facewright.cli.workspace import Folder
+from facewright.workspace.layout import Workspace
+
+
+def validate(
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="A sheet of attribute labels.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="Settings under attributes or quality."),
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Settings, such as a workspace's conf/config.yaml."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a sheet of labels, and exit with 1 if it breaks a blocking rule.
+
+    \b
+    Examples:
+      facewright validate labels.csv
+      facewright validate labels.xlsx 'quality.columns.camera.values=[front,side]'
+    """
+    from facewright.attributes.labels import read_labels
+    from facewright.workspace.one_shot_settings import one_shot_settings
+
+    settings = one_shot_settings(config, overrides or [])
+    labels = read_labels(table, settings.attributes)
+
+    # Only now, as Great Expectations takes seconds to load.
+    from facewright.quality.sheet import validate_sheet
+
+    outcome = validate_sheet(labels, settings.quality)
+    failed, passed = outcome.having("failed"), outcome.having("passed")
+    problems = [*failed, *outcome.having("warning")]
+    skipped = defaultdict(list)
+    for check in outcome.having("not checked"):
+        skipped[check.detail].append(check.statistic)
+    columns = labels.attributes
+    lines = [
+        ("Read", f"{len(labels.table):,} rows by {labels.keyed_by}: {', '.join(columns)}"),
+        *((check.result.capitalize(), check.with_values()) for check in problems),
+        ("Passed", ", ".join(check.statistic for check in passed) or "nothing"),
+        *(("Not checked", f"{', '.join(names)}: {why}") for why, names in skipped.items()),
+    ]
+    result = {
+        "passed": not failed,
+        "rows": len(labels.table),
+        "keyed_by": labels.keyed_by,
+        "columns": columns,
+        "checks": [check.to_json() | {"values": check.values} for check in outcome.checks],
+    }
+    show(as_json, result, lines)
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        from facewright.lineage.one_shot import one_shot_run
+        from facewright.quality.data_docs import artifacts
+
+        with one_shot_run("validate") as run:
+            run.log_params({"quality": settings.quality.model_dump(exclude={"clean"})})
+            run.log_metrics(outcome.metrics())
+            for name, content in artifacts(outcome).items():
+                run.log_file(name, content)
+    if failed:
+        broken = "; ".join(check.with_values() for check in failed) if as_json else "see above"
+        print(
+            f"Error: {table} failed validation: {broken}. Correct the sheet, map a spelling with "
+            "attributes.NAME.aliases, or change the rule under quality.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(1)
+
+
+def accept(
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why this version is accepted.")],
+    folder: Folder = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Accept the present data as the version that drift is measured from.
+
+    \b
+    Example:
+      facewright accept -C ws --reason "Added the March photos"
+    """
+    from facewright.workspace.accept import accept_data
+
+    workspace = Workspace.open(folder)
+    accepted = accept_data(workspace, reason)
+    raw, clean = accepted["raw"], accepted.get("clean")
+    cleaned = "{kept_faces:,.0f} faces, with {training_people:,.0f} people to train on"
+    lines = [
+        ("Raw", "{faces:,.0f} faces under {people:,.0f} labels".format(**raw.statistics.numbers)),
+        (
+            "Cleaned",
+            cleaned.format(**clean.statistics.numbers)
+            if clean
+            else "not accepted, as cleaning is not up to date: run, then accept again",
+        ),
+        ("Written", f"{short(workspace.baseline)} (commit it to git)"),
+    ]
+    gates = {gate: entry.model_dump(mode="json") for gate, entry in accepted.items()}
+    show(as_json, {"baseline": str(workspace.baseline), "accepted": gates}, lines)
