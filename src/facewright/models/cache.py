@@ -9,7 +9,7 @@ from facewright.errors import UserError
 from facewright.files import atomic, sha256
 
 # Whatever decides the bytes of a converted model.
-_CONVERTERS = ("convert_dlib", "convert_mtcnn", "convert_onnx", "graph", "packs")
+_CONVERTERS = ("convert_dlib", "convert_mtcnn", "convert_onnx", "graph", "insightface", "packs")
 
 
 def cache_root() -> Path:

@@ -9,4 +9,4 @@ class ModelsConfig(Config):
     """The model pack."""
 
     pack: str = Field(default="offline", min_length=1)
-    """`offline`, `opencv`, or the path of an ONNX recogniser to use with the offline detector."""
+    """`offline`, `opencv`, an InsightFace pack's folder, or an ONNX recogniser's file."""

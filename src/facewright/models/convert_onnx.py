@@ -11,7 +11,13 @@ from onnx.external_data_helper import load_external_data_for_model
 
 from facewright.arrays import CROP_SIZE
 from facewright.errors import UserError
-from facewright.models.graph import Graph, float_tensor, resampling_matrix, stored_tensors
+from facewright.models.graph import (
+    Graph,
+    declared_sizes,
+    float_tensor,
+    resampling_matrix,
+    stored_tensors,
+)
 from facewright.models.runtime import RUNTIME_ERRORS, open_session
 
 _PREFIX = "facewright_"
@@ -23,11 +29,6 @@ def _refusal(path: Path, cause: str) -> UserError:
         "whose one input is float32 RGB faces, such as (n, 3, 112, 112), and whose output is "
         "(n, dim)."
     )
-
-
-def _sizes(value: onnx.ValueInfoProto) -> list[int]:
-    """Give a declared shape, with 0 for a size that may vary."""
-    return [max(dim.dim_value, 0) for dim in value.type.tensor_type.shape.dim]
 
 
 def _shown(sizes: Sequence[int]) -> str:
@@ -131,10 +132,10 @@ def conventional_recogniser(
     graph = model.graph
     if len(graph.input) != 1 or len(graph.output) not in (1, 2):  # AdaFace adds the vector's norm
         raise _refusal(path, f"it has {len(graph.input)} inputs and {len(graph.output)} outputs")
-    name, sizes = graph.input[0].name, _sizes(graph.input[0])
+    name, sizes = graph.input[0].name, declared_sizes(graph.input[0])
     if len(sizes) != 4 or 3 not in (sizes[1], sizes[3]):
         raise _refusal(path, f"its input has shape {_shown(sizes)}")
-    output_sizes = _sizes(graph.output[0])
+    output_sizes = declared_sizes(graph.output[0])
     if sum(size != 1 for size in output_sizes[1:]) > 1:
         raise _refusal(path, f"its output has shape {_shown(output_sizes)}")
     if takes_pixels is None:

@@ -10,6 +10,7 @@ from facewright.models.boxes import Face
 from facewright.models.mtcnn import Mtcnn
 from facewright.models.packs import Pack
 from facewright.models.pyramid import Pyramid
+from facewright.models.scrfd import Scrfd
 from facewright.models.yunet import Yunet
 
 Choice = Literal["largest", "central"]
@@ -66,4 +67,6 @@ def load_detector(pack: Pack, threads: int = 1) -> Detector:
     """Load a pack's detector."""
     if pack.detector_kind == "yunet":
         return Detector(Yunet(pack.detector[0], threads))
+    if pack.detector_kind == "scrfd":
+        return Detector(Scrfd(pack.detector[0], threads))
     return Detector(Mtcnn(pack.detector, threads))

@@ -18,6 +18,11 @@ def float_tensor(name: str, shape: Shape) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
 
+def declared_sizes(value: onnx.ValueInfoProto) -> list[int]:
+    """Give a declared shape, with 0 for a size that may vary."""
+    return [max(dim.dim_value, 0) for dim in value.type.tensor_type.shape.dim]
+
+
 def stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
     """Give a graph's initializers and the values of its Constant nodes, by name."""
     stored = {tensor.name: tensor for tensor in graph.initializer}

@@ -4,6 +4,8 @@ Converters are imported only to fill the cache, so that finding a pack again is 
 """
 
 import hashlib
+import json
+import os
 import sys
 from dataclasses import dataclass
 from importlib import metadata
@@ -27,6 +29,7 @@ SFACE = HubFile(
 )
 _DLIB_WEIGHTS = "face_recognition_models/models/dlib_face_recognition_resnet_model_v1.dat"
 _RECOGNISER = "recogniser.onnx"
+_INSIGHTFACE_TERMS = "non-commercial research only, if these are InsightFace's published weights"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Pack:
     """Where a pack's ONNX files are."""
 
     name: str
-    detector_kind: Literal["mtcnn", "yunet"]
+    detector_kind: Literal["mtcnn", "scrfd", "yunet"]
     detector: tuple[Path, ...]
     recogniser: Path
     licences: tuple[str, ...]
@@ -51,7 +54,7 @@ class Pack:
 
 
 def find_pack(name: str | None) -> Pack:
-    """Find `offline`, `opencv` or an ONNX recogniser's path, fetching and converting if need be.
+    """Find `offline`, `opencv`, an InsightFace folder or an ONNX recogniser, ready to run.
 
     With no name this is `opencv` where the hub gives it, and otherwise `offline`.
     """
@@ -59,6 +62,8 @@ def find_pack(name: str | None) -> Pack:
         return _with_mtcnn(name, _dlib(), "dlib's face ResNet: public domain (CC0-1.0)")
     if name is not None and name != "opencv":
         path = Path(name).expanduser().absolute()
+        if path.is_dir():
+            return _insightface(path)
         return _with_mtcnn(str(path), _own(path), f"{path.name}: licence not known to Facewright")
     try:
         return _opencv()
@@ -124,19 +129,50 @@ def _opencv() -> Pack:
     return Pack("opencv", "yunet", (detector,), recogniser, ("YuNet: MIT", "SFace: Apache-2.0"))
 
 
+def _insightface(folder: Path) -> Pack:
+    # antelopev2.zip unpacks into a folder inside the pack's own.
+    files = sorted(folder.glob("[!.]*.onnx")) or sorted(folder.glob("*/[!.]*.onnx"))
+    for manifest in {file.with_name("manifest.json") for file in files}:
+        if manifest.is_file() and b'"manifest_version"' in manifest.read_bytes():
+            raise UserError(
+                f"{manifest}: may give the models a preprocessing of their own, which Facewright "
+                "does not read. If they have InsightFace's usual one, copy the detector and the "
+                "recogniser to a folder without this file."
+            )
+    if broken := [file for file in files if not os.access(file, os.R_OK) or not file.is_file()]:
+        raise UserError(f"{broken[0]}: cannot be read. Make it a readable file, or remove it.")
+
+    def build(entry: Path) -> None:
+        from facewright.models.insightface import choose_models
+
+        (entry / "chosen.json").write_text(json.dumps(list(map(str, choose_models(folder, files)))))
+
+    # Hashing would read hundreds of megabytes of models that are never run.
+    stamps = [(str(file), file.stat().st_size, file.stat().st_ctime_ns) for file in files]
+    chosen = cached("insightface", json.dumps([str(folder), stamps]), build) / "chosen.json"
+    detector, recogniser = map(Path, json.loads(chosen.read_bytes()))
+    licences = tuple(f"{file.name}: {_INSIGHTFACE_TERMS}" for file in (detector, recogniser))
+    parts = (detector, *filter(Path.exists, _sidecars(detector)))
+    return Pack(str(folder), "scrfd", parts, _conventional(recogniser, None), licences)
+
+
+def _sidecars(path: Path) -> list[Path]:
+    """Give the names under which exporters put large weights beside the graph."""
+    return [path.with_name(path.name + ending) for ending in (".data", "_data")]
+
+
 def _own(path: Path) -> Path:
     if not path.is_file():
         raise UserError(
-            f"{path}: {'is a folder' if path.is_dir() else 'no such model pack or file'}. "
-            "Give offline, opencv, or the path of an ONNX recogniser."
+            f"{path}: no such model pack or file. "
+            "Give offline, opencv, an InsightFace pack's folder, or an ONNX recogniser."
         )
     return _conventional(path, takes_pixels=None)
 
 
 def _conventional(path: Path, takes_pixels: bool | None) -> Path:
     """Give `path` if it follows the recogniser convention, or else a converted copy."""
-    # Exporters put large weights beside the graph under one of these names.
-    sidecars = [path.with_name(path.name + ending) for ending in (".data", "_data")]
+    sidecars = _sidecars(path)
     try:
         hashes = [sha256(file) for file in (path, *sidecars) if file.exists()]
     except OSError as error:

@@ -16,7 +16,8 @@ class Pyramid:
 
     def __init__(self, image: Image) -> None:
         self.height, self.width = image.shape[:2]
-        self._octaves = [np.ascontiguousarray(image)]
+        self.image = np.ascontiguousarray(image)
+        self._octaves = [self.image]
 
     def _octave(self, step: float) -> tuple[Image, int]:
         """Give the smallest halving with at least one pixel per `step` original ones."""
