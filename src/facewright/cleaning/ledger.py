@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
 from facewright.arrays import IntArray
 from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.split import Role
 from facewright.data.faceset import FaceSet
+from facewright.data.spreadsheets import spreadsheet
 from facewright.data.tables import read_table, write_table
 from facewright.files import atomic
 
@@ -52,16 +52,8 @@ def make_ledger(faces: FaceSet, decisions: Decisions, roles: IntArray) -> pa.Tab
 def write_ledger(folder: Path, ledger: pa.Table) -> None:
     """Write `decisions.parquet`, and `decisions.csv` for spreadsheets."""
     write_table(folder / f"{_NAME}.parquet", ledger, _KIND, _VERSION)
-    # A spreadsheet would run a cell such as =1+1; after an apostrophe it stays text.
-    columns = [
-        pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
-        if column.type == pa.string()
-        else column
-        for column in ledger.columns
-    ]
-    with atomic(folder / f"{_NAME}.csv") as partial, partial.open("wb") as file:
-        file.write("\N{BYTE ORDER MARK}".encode())  # or Excel garbles accented names
-        csv.write_csv(pa.table(columns, ledger.column_names), file)
+    with atomic(folder / f"{_NAME}.csv") as partial, spreadsheet(partial) as add:
+        add(ledger)
 
 
 def read_ledger(folder: Path) -> pa.Table:

@@ -1,0 +1,63 @@
+"""Names for folders and files that are safe on Linux, macOS and Windows alike."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+# Escaping % as well keeps two labels from ever sharing an escaped form.
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\u2028\u2029<>:"/\\|?*%]|^[\s.=+\-@\']|[\s.]\Z')
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?"  # devices on Windows
+    r"|__macosx|thumbs\.db|desktop\.ini|\$recycle\.bin|system volume information"  # litter
+    r"|(datasheet|faces|labels|attributes)\.(md|csv)",  # the export's own files
+    re.IGNORECASE,
+)
+_LONGEST_BYTES = 200
+_SUFFIXES = {
+    b"\xff\xd8": "jpg",
+    b"\x89P": "png",
+    b"RI": "webp",
+    b"BM": "bmp",
+    b"II": "tif",
+    b"MM": "tif",
+    b"P5": "pgm",
+    b"P6": "ppm",
+}
+
+
+def _percent(text: str) -> str:
+    return "".join(f"%{byte:02X}" for byte in text.encode())
+
+
+def _escape(label: str) -> str:
+    name = _UNSAFE.sub(lambda match: _percent(match[0]), label)
+    return _percent(name[0]) + name[1:] if _RESERVED.fullmatch(name) else name
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+
+
+def folder_names(labels: Sequence[str]) -> list[str]:
+    """Give each of some distinct labels a folder name: the label itself, wherever that is safe.
+
+    Unsafe characters are percent-encoded. A name that is empty or too long, or that a file system
+    blind to case or to Unicode forms would confuse with another, ends in a hash of its label.
+    """
+    names = [_escape(label) for label in labels]
+    users = Counter(map(_folded, names))
+
+    def told_apart(name: str, label: str) -> str:
+        if name and users[_folded(name)] == 1 and len(name.encode()) <= _LONGEST_BYTES:
+            return name
+        start = name.encode()[:_LONGEST_BYTES].decode(errors="ignore")
+        return f"{start}%~{hashlib.sha256(label.encode()).hexdigest()[:12]}"
+
+    return list(map(told_apart, names, labels))
+
+
+def image_suffix(crop: bytes) -> str:
+    """Name an encoding. Crops that arrived aligned kept theirs, and the others are JPEGs."""
+    return _SUFFIXES.get(crop[:2], "jpg")

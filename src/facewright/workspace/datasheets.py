@@ -1,0 +1,148 @@
+"""What an export's datasheet says of the run behind it. No path of a source is in it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from facewright.export.config import Part
+from facewright.export.datasheet import Provenance, Section
+from facewright.sources.config import MAIN
+from facewright.workspace.graph import StageState
+from facewright.workspace.layout import Workspace
+from facewright.workspace.preflight import Pins
+
+_PARTS = {
+    "train": "The verified faces of the training people. Held-out people are left out, and so are "
+    "labels with too few photos to check.",
+    "validation": "The verified faces of the people held out to judge students. Do not train on "
+    "them.",
+    "test": "The verified faces of the people held out for testing. Do not train on them.",
+    "all": "Every face that cleaning kept, **held-out and unverified people included**. Before "
+    "training, filter on `role` and `verified` in `faces.csv`.",
+}
+_AUDITED = {
+    "reidentification": "Pairs of a released face and an original of its person that match",
+    "rank1": "Released faces whose nearest original is their own person",
+    "impersonation": "Released faces that look like another real person",
+    "detection": "Released faces that the detector finds",
+    "released_tar": "Pairs of one released person that match",
+    "original_tar": "Pairs of one original person that match",
+}
+_SHARED_LIMITS = [
+    "- Labels were cleaned by a model, and some are still wrong. Its errors, and the detector's "
+    "misses, may fall unevenly on groups of people.",
+    "- Licences and consent are as declared. Facewright has not checked them.",
+    "- This copy is outside the workspace: removing a person there does not remove them here.",
+]
+
+
+@dataclass(frozen=True)
+class Record:
+    """The settings, and the up-to-date stages that an export rests on."""
+
+    workspace: Workspace
+    pins: Pins
+    stages: Mapping[str, StageState]
+
+    def findings(self, stage: str) -> dict[str, Any]:
+        """Give a stage's metrics and details together."""
+        file = self.workspace.metrics / f"{stage.replace('@', '_')}.json"
+        metrics = json.loads(file.read_bytes())
+        return {**metrics.pop("details")[0], **metrics}
+
+
+def _sources(record: Record) -> Section:
+    settings = record.pins.settings
+    rows = [
+        (name, source.licence or "not declared", source.consent or "not declared")
+        for name, source in {MAIN: settings.source, **settings.sources}.items()
+    ]
+    return Section("Sources", table=[("Source", "Licence", "Consent"), *rows])
+
+
+def _models(record: Record) -> Section:
+    pins = record.pins.params["pins"]
+    text = [
+        f"The pack is `{pins['report']['pack']}`.",
+        "\n".join(f"- {licence}" for licence in pins["report"]["licences"]),
+    ]
+    hashes = [(part, f"`{pins[part]}`") for part in ("detector", "recogniser")]
+    return Section("Models", text, [("Model", "Hash"), *hashes])
+
+
+def _cleaning(record: Record) -> Section:
+    found, rounds = record.findings("deduplicate"), record.pins.settings.rounds
+    promoted = sum(record.findings(f"teacher@{n}")["promoted"] for n in range(2, rounds + 1))
+    text = (
+        f"CAST kept {found['kept']:,} of {found['inputs']:,} inputs, showing {found['people']:,} "
+        "people in all roles together. It kept the main cluster of each label, merged labels of "
+        "one person, and removed near copies and training faces that match held-out people. "
+        f"Rounds allowed: {rounds}. Students promoted to teacher: {promoted:.0f}."
+    )
+    rows = [
+        (*key.replace("_as/", "/").replace("_", " ").split("/"), count)
+        for key, count in found.items()
+        if key.startswith(("kept_as/", "dropped/"))
+    ]
+    return Section("Cleaning", [text], [("Outcome", "Reason", "Inputs"), *rows])
+
+
+def _audit(record: Record) -> Section:
+    found = record.findings("audit")
+    text = [
+        "A generator replaced the middle of each face. Every person has one new identity, chosen "
+        "by a secret key, and new ids. No name, source path or attribute is included.",
+        f"The privacy audit's verdict is **{found['verdict']}**. A match is judged at a false "
+        f"accept rate of {found['false_accept_rate']:.1g}, and rank-1 by chance is "
+        f"{found['rank1_chance']:.1%}.",
+        "\n".join(f"- {reason}" for reason in found["reasons"]),
+    ]
+
+    def share(key: str) -> str:
+        return f"{found[key]:.1%}" if key in found else "not measured"
+
+    rows = [(meaning, share(key), share(f"unseen_{key}")) for key, meaning in _AUDITED.items()]
+    header = "Figure", "Everybody", "People unseen in training"
+    return Section("De-identification and audit", text, [header, *rows])
+
+
+def _ending(record: Record, outs: Sequence[str], limits: Sequence[str]) -> list[Section]:
+    hashes = {out: md5 for stage in record.stages.values() for out, md5 in stage.outs.items()}
+    rows = [(f"`{out}`", f"`{hashes[out]}`") for out in outs]
+    return [
+        Section("Versions", table=[("Output", "Hash in `dvc.lock`"), *rows]),
+        Section("Limits", ["\n".join([*limits, *_SHARED_LIMITS])]),
+    ]
+
+
+def dataset_provenance(record: Record, part: Part) -> Provenance:
+    """Describe a part of the cleaned dataset."""
+    outs = ["out/faces", "out/split.parquet", "out/dataset", "out/described"]
+    limits = [
+        "- These are real people's faces with their labels: personal data. They were not "
+        "de-identified, and no privacy audit applies.",
+        "- Accuracy measured on these labels is optimistic for the models that cleaned them.",
+    ]
+    sections = [_sources(record), _models(record), _cleaning(record)]
+    return Provenance(
+        f"cleaned dataset ({part})", _PARTS[part], [*sections, *_ending(record, outs, limits)]
+    )
+
+
+def release_provenance(record: Record) -> Provenance:
+    """Describe the de-identified release."""
+    limits = [
+        "- De-identified is not anonymous. Hair, outline, pose and background remain, and somebody "
+        "who holds the original photo can match it by those.",
+        "- The audit used the pack's recogniser, which also guided the generator. Another "
+        "recogniser may trace more faces.",
+    ]
+    summary = (
+        "A de-identified copy of every face that cleaning kept. It has no roles: the workspace's "
+        "held-out and unverified people are among the others."
+    )
+    sections = [_sources(record), _models(record), _cleaning(record), _audit(record)]
+    return Provenance(
+        "de-identified release", summary, [*sections, *_ending(record, ["out/release"], limits)]
+    )
