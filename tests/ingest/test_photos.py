@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 import pytest
 
-from facewright.data.listing import list_source
 from facewright.errors import UserError
 from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import embed_faces, load_embeddings, save_embeddings
 from facewright.ingest.extract import extract
 from facewright.ingest.photos import ingest_photos
+from facewright.sources.listing import list_source
 
 
 def ingest(source, out, pack, listing=None, workers=1):
@@ -71,9 +71,9 @@ def test_a_large_jpeg_gives_its_face_in_full_size_pixels(zoom, orl_source, offli
     canvas = np.full((1500, 2000, 3), 90, np.uint8)
     canvas[50 : 50 + photo.shape[0], 600 : 600 + photo.shape[1]] = photo
     cv2.imwrite(str(tmp_path / "large.jpg"), canvas)
-    expected = extract(original, offline_pack, "largest").face.landmarks * zoom + (600, 50)
-    found = extract(tmp_path / "large.jpg", offline_pack, "largest").face
-    assert np.abs(found.landmarks - expected).mean() < 2.5 * zoom
+    expected = extract(original.read_bytes(), offline_pack, "largest").landmarks
+    found = extract((tmp_path / "large.jpg").read_bytes(), offline_pack, "largest").landmarks
+    assert np.abs(found - (np.array(expected) * zoom + (600, 50) * 5)).mean() < 2.5 * zoom
 
 
 def test_a_selection_gets_its_own_rows(orl_faces, orl_embeddings, offline_pack):

@@ -18,6 +18,7 @@ from facewright.data.faceset import FaceSet
 from facewright.errors import UserError
 from facewright.similarity.blocks import BLOCK
 from facewright.similarity.groups import Groups
+from facewright.similarity.order import content_order, groups_in_order
 
 
 class CastRound(NamedTuple):
@@ -60,22 +61,25 @@ def clean_embeddings(
     """Clean labelled unit vectors, which are read a label at a time and may be memory-mapped.
 
     Thresholds come from the TRAIN faces (all, without `roles`), and no face or label crosses from
-    one role to another. Without `photos`, a duplicate is compared with a row number.
+    one role to another. Without `photos`, a duplicate is compared with a row number. The order of
+    the rows decides nothing but which of two equal vectors stays.
     """
-    _check_embeddings(embeddings, len(labels))
+    corrupt = _zero_rows(embeddings, len(labels))
+    order = content_order(embeddings)
     roles = np.full(len(labels), Role.TRAIN) if roles is None else roles
     training = roles == Role.TRAIN
     decisions = Decisions.undecided(labels, round_number)
+    decisions.record(np.flatnonzero(corrupt), Reason.CORRUPT)
     to_clean = np.ones_like(training) if previous is None else training
 
-    def checkable(where: BoolArray) -> Groups:
-        return Groups.of(labels, where & (decisions.reasons != Reason.DUPLICATE), MIN_FACES)
+    def checkable(where: BoolArray, fewest: int = MIN_FACES) -> Groups:
+        return groups_in_order(labels, where & decisions.kept, order, fewest)
 
     # Copies go first: a stranger with two copies would be a cluster.
     raw = checkable(training)
     require_labels(len(raw), "photos")
     finder = CopyFinder.calibrated(embeddings, raw, photos, config)
-    finder.drop_copies(Groups.of(labels, to_clean, fewest=2), decisions)
+    finder.drop_copies(checkable(to_clean, fewest=2), decisions)
 
     within = calibrate_labels(embeddings, checkable(training), config.min_samples)
     clean_labels(embeddings, checkable(to_clean), decisions, within.thresholds, config.min_samples)
@@ -98,17 +102,21 @@ def clean_embeddings(
     return CastRound(decisions, calibration)
 
 
-def _check_embeddings(embeddings: Embeddings, faces: int) -> None:
+def _zero_rows(embeddings: Embeddings, faces: int) -> BoolArray:
+    """Mark the vectors that are all zeros, and refuse any other that is not of unit length."""
     if embeddings.ndim != 2 or len(embeddings) != faces or embeddings.dtype != np.float32:
         raise UserError(
             f"Expected float32 embeddings of shape ({faces}, dim), a row for each label, but got "
             f"{embeddings.dtype} of shape {embeddings.shape}. Embed the same faces again."
         )
+    zero = np.empty(faces, np.bool_)
     for start in range(0, faces, BLOCK):
         norms = np.linalg.norm(embeddings[start : start + BLOCK], axis=1)
+        zero[start : start + BLOCK] = norms == 0
         fine = (np.abs(norms - 1) < 1e-2) | (norms == 0)
         if not fine.all():
             raise UserError(
                 f"Embedding {start + fine.argmin()} has length {norms[fine.argmin()]:.3g}, not 1. "
                 "Normalise the rows, and check that the recogniser gives finite numbers."
             )
+    return zero

@@ -8,6 +8,7 @@ import numpy as np
 from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
 from facewright.cleaning.config import MIN_FACES
 from facewright.similarity.groups import Groups
+from facewright.similarity.order import content_order, groups_in_order
 from facewright.similarity.vectors import normalise
 
 
@@ -42,7 +43,7 @@ class Centres:
         cls, embeddings: Embeddings, identities: IntArray, where: BoolArray, same_person: float
     ) -> Self:
         """Average the faces under a mask. `same_person` is the median cosine within a person."""
-        groups = Groups.of(identities, where, MIN_FACES)
+        groups = groups_in_order(identities, where, content_order(embeddings), MIN_FACES)
         vectors = np.empty((len(groups), embeddings.shape[1]), np.float32)
         for group, rows in enumerate(groups):
             vectors[group] = normalise(embeddings[rows].sum(axis=0))

@@ -41,6 +41,8 @@ class Reason(IntEnum):
     """It is a copy of another photo, whose face id is in `compared_with`."""
     OVERLAP = 8
     """It is a training face that matches a held-out person."""
+    CORRUPT = 9
+    """Its crop cannot be decoded, so its embedding is all zeros."""
 
 
 _NAMES = [reason.name.lower() for reason in Reason]

@@ -13,6 +13,7 @@ from facewright.cleaning.thresholds import scores_across_labels
 from facewright.data.faceset import FaceSet
 from facewright.progress import progress
 from facewright.similarity.groups import Groups
+from facewright.similarity.order import content_keys, groups_in_order
 from facewright.similarity.search import nearest
 
 # Shares of the median distance between strangers.
@@ -66,7 +67,7 @@ class CopyFinder:
             faces = self.embeddings[rows]
             best = nearest(faces, faces, skip=np.arange(len(rows)))
             for at in np.flatnonzero(best.scores >= self.threshold):
-                first, second = sorted((int(rows[at]), int(rows[best.rows[at]])))
+                first, second = rows[sorted((at, best.rows[at]))].tolist()
                 if (first, second) not in compared:
                     compared.add((first, second))
                     self._compare(first, second, best.scores[at], decisions)
@@ -90,7 +91,9 @@ def drop_final_copies(
 ) -> Decisions:
     """Drop copies within each final identity, such as those that merges and moves brought in."""
     revised = decisions.copy()
-    identities = Groups.of(decisions.identities, decisions.kept)
+    # Of two copies, one that was filed under the right label stays.
+    order = np.lexsort((content_keys(embeddings), decisions.reasons))
+    identities = groups_in_order(decisions.identities, decisions.kept, order)
     CopyFinder.calibrated(embeddings, identities, photos, config).drop_copies(identities, revised)
     revised.unverify_small_identities()
     return revised

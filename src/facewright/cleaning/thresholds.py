@@ -12,10 +12,10 @@ from facewright.cleaning.calibration import Calibration, Evidence, LabelThreshol
 from facewright.cleaning.centres import Centres, centre_scores
 from facewright.cleaning.config import MIN_FACES
 from facewright.cleaning.dbscan import largest_cluster
-from facewright.cleaning.spread import Mixture, Spread
 from facewright.errors import UserError
 from facewright.similarity.groups import Groups
 from facewright.similarity.search import nearest
+from facewright.similarity.spread import Mixture, Spread
 
 _FEWEST_LABELS = 3
 _SAMPLED_LABELS, _SAMPLED_PER_LABEL, _PROBES = 1000, 32, 1000

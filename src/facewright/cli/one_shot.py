@@ -22,9 +22,15 @@ def _track(command: str, pack: "Pack", result: dict[str, Any]) -> None:
 
 
 def embed(
-    source: Annotated[Path, typer.Argument(help="A folder of photos; subfolders are labels.")],
+    source: Annotated[
+        str, typer.Argument(help="A folder, archive, table, RecordIO file or s3:// prefix.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the results.")],
     models: Models = None,
+    aligned: Annotated[
+        bool | None,
+        typer.Option(help="Whether 112x112 images are aligned crops. By default a sample decides."),
+    ] = None,
     workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
@@ -40,7 +46,7 @@ def embed(
     from facewright.models.packs import find_pack
 
     pack = find_pack(models)
-    result = embed_source(source, out, pack, workers)
+    result = embed_source(source, out, pack, workers, aligned)
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in result.dropped.items())
     lines = [
         ("Embedded", f"{result.faces:,} faces from {result.photos:,} files"),

@@ -9,7 +9,7 @@ import numpy as np
 import pi_heif  # type: ignore[import-untyped]
 import PIL.Image
 
-from facewright.arrays import Image
+from facewright.arrays import CROP_SIZE, Image
 
 MAX_PIXELS = 200_000_000
 # Pillow's own limit is lower: it would refuse photos that are within ours.
@@ -26,6 +26,10 @@ _DECODER_ERRORS = (
     RuntimeError,
     struct.error,
 )
+# What OpenCV and browsers both decode, besides JPEG.
+_CROP_FORMATS = ("PNG", "BMP", "WEBP")
+_JPEG_FRAMES = (0xC0, 0xC1, 0xC2)  # baseline, extended and progressive
+_JPEG_CROP_FRAME = struct.pack(">BHH", 8, CROP_SIZE, CROP_SIZE)
 _EXIF_ORIENTATION = 0x0112
 _TURNS = {
     2: PIL.Image.Transpose.FLIP_LEFT_RIGHT,
@@ -78,6 +82,23 @@ def decode_image(data: bytes, enough: int | None = None) -> Decoded:
         raise BadImageError("too_large") from None
     except _DECODER_ERRORS as error:
         raise BadImageError("corrupt") from error
+
+
+def has_crop_header(data: bytes) -> bool:
+    """Say, without decoding, whether this is a 112x112 image that a FaceSet can store as it is."""
+    if data[:2] == b"\xff\xd8":
+        # Pillow takes longer over a JPEG's header than all the rest of an aligned face's ingest.
+        at = 2
+        while at + 9 <= len(data) and data[at] == 0xFF:
+            if data[at + 1] in _JPEG_FRAMES:
+                return data[at + 4 : at + 9] == _JPEG_CROP_FRAME
+            at += 2 + (data[at + 2] << 8 | data[at + 3])
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return PIL.Image.open(io.BytesIO(data), formats=_CROP_FORMATS).size == (CROP_SIZE,) * 2
+    except (*_DECODER_ERRORS, PIL.Image.DecompressionBombError):
+        return False
 
 
 def _upright(photo: PIL.Image.Image) -> PIL.Image.Image:

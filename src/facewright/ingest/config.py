@@ -14,3 +14,5 @@ class IngestConfig(Config):
     """Files that the crops are spread over. One person's faces share a file."""
     choose: Literal["largest", "central"] = "largest"
     """Which face to keep from a photo that shows several."""
+    aligned: bool | None = None
+    """Whether 112x112 images are aligned crops, to be kept as they are. Unset, a sample decides."""

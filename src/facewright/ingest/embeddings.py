@@ -1,20 +1,26 @@
 """Embeds a FaceSet, and stores embeddings with the fingerprint of the model that made them."""
 
+import hashlib
 import json
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from facewright.arrays import Embeddings, IntArray
+from facewright.data.crops import sound_crop
 from facewright.data.faceset import CropStore, FaceSet
 from facewright.errors import UserError
 from facewright.files import atomic, sha256, write_text
+from facewright.ingest.cache import open_cache, recipe_hash, spans_of
 from facewright.models.embed import Recogniser
 from facewright.parallel import map_chunks
 from facewright.progress import progress
 
-_FACES_PER_CHUNK = 128
+_FACES_PER_CHUNK, _FACES_PER_READ = 128, 4096
 _VECTORS, _FACTS, _VERSION = "embeddings.npy", "embeddings.json", 1
 
 
@@ -24,21 +30,51 @@ def shared_recogniser(path: Path, fingerprint: str) -> Recogniser:
     return Recogniser(path)
 
 
+def embed_crops(crops: Sequence[bytes | None], recogniser: Recogniser) -> Embeddings:
+    """Give a unit vector per encoded crop, and zeros for one that is missing or damaged."""
+    vectors = np.zeros((len(crops), recogniser.dim), np.float32)
+    for row, encoded in enumerate(crops):
+        if encoded and (crop := sound_crop(encoded)) is not None:
+            # One at a time: with some models, a vector depends on the others in its batch.
+            vectors[row] = recogniser.embed(crop[None])[0]
+    return vectors
+
+
 def _embed_rows(store: CropStore, recogniser: Path, fingerprint: str, rows: IntArray) -> Embeddings:
-    return shared_recogniser(recogniser, fingerprint).embed(store.crops(rows))
+    return embed_crops(store.encoded(rows), shared_recogniser(recogniser, fingerprint))
 
 
-def embed_faces(faces: FaceSet, recogniser: Path, workers: int | None = None) -> Embeddings:
-    """Give a unit vector per face."""
+def _crop_hashes(faces: FaceSet) -> pa.ChunkedArray:
+    crops = map(faces.encoded, spans_of(np.ones(len(faces), np.bool_), _FACES_PER_READ))
+    hashes = (pa.array([hashlib.sha256(crop).hexdigest()[:32] for crop in part]) for part in crops)
+    return pa.chunked_array(hashes, pa.string())
+
+
+def embed_faces(
+    faces: FaceSet, recogniser: Path, workers: int | None = None, cache: Path | None = None
+) -> Embeddings:
+    """Give a unit vector per face, and zeros where its crop is damaged.
+
+    `cache` is a folder that keeps the vectors of these faces under this model, and of no others.
+    """
     recogniser, fingerprint = recogniser.absolute(), sha256(recogniser)
-    embeddings = np.empty((len(faces), shared_recogniser(recogniser, fingerprint).dim), np.float32)
-    spans = [slice(at, at + _FACES_PER_CHUNK) for at in range(0, len(faces), _FACES_PER_CHUNK)]
-    work = partial(_embed_rows, faces.store, recogniser, fingerprint)
-    results = map_chunks(work, [faces.rows[span] for span in spans], workers)
-    with progress("Embedding", len(faces), "faces") as advance:
-        for span, vectors in zip(spans, results, strict=True):
-            embeddings[span] = vectors
-            advance(len(vectors))
+    dim = shared_recogniser(recogniser, fingerprint).dim
+    embeddings = np.empty((len(faces), dim), np.float32)
+    keys = _crop_hashes(faces) if cache else pa.chunked_array([pa.nulls(len(faces), pa.string())])
+    recipe = recipe_hash(Path(__file__), fingerprint)
+    with open_cache(cache and cache / "embeddings", recipe, keys) as kept:
+        for span in spans_of(kept.known, _FACES_PER_READ):
+            for rows, found in kept.get(span):
+                embeddings[rows] = pc.list_flatten(found["vector"]).to_numpy().reshape(-1, dim)
+        spans = spans_of(~kept.known, _FACES_PER_CHUNK)
+        work = partial(_embed_rows, faces.store, recogniser, fingerprint)
+        results = map_chunks(work, [faces.rows[span] for span in spans], workers)
+        with progress("Embedding", sum(map(len, spans)), "faces") as advance:
+            for span, vectors in zip(spans, results, strict=True):
+                embeddings[span] = vectors
+                column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), dim)
+                kept.put(span, pa.table({"vector": column}))
+                advance(len(vectors))
     return embeddings
 
 

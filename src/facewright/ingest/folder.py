@@ -1,4 +1,4 @@
-"""Embeds photos in one pass, with no workspace. The vectors equal those of the stages."""
+"""Embeds photos with no workspace. The vectors equal those of the stages."""
 
 import os
 from collections import Counter
@@ -13,17 +13,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facewright.arrays import Embeddings
-from facewright.data.crops import decode_crop
-from facewright.data.listing import label_of, list_files
+from facewright.data.faceset import write_faceset
 from facewright.data.tables import write_table
 from facewright.errors import UserError
 from facewright.files import atomic
-from facewright.ingest.embeddings import save_embeddings, shared_recogniser
-from facewright.ingest.extract import PHOTOS_PER_CHUNK, extract, results_table
+from facewright.ingest.config import IngestConfig
+from facewright.ingest.embeddings import (
+    embed_crops,
+    embed_faces,
+    save_embeddings,
+    shared_recogniser,
+)
+from facewright.ingest.extract import PHOTOS_PER_CHUNK, extract
+from facewright.ingest.find import find_faces
+from facewright.ingest.photos import with_ids
 from facewright.models.detect import Choice
 from facewright.models.packs import Pack
 from facewright.parallel import map_chunks
 from facewright.progress import progress
+from facewright.sources.config import MAIN
+from facewright.sources.listing import list_source
+from facewright.sources.locations import Location
 
 
 @dataclass(frozen=True)
@@ -42,46 +52,71 @@ class EmbeddedSource:
         return {**vars(self), "out": str(self.out)}
 
 
-def _embed_chunk(
-    pack: Pack, fingerprint: str, choose: Choice, files: Sequence[Path]
-) -> tuple[Embeddings, pa.Table]:
-    recogniser = shared_recogniser(pack.recogniser, fingerprint)
-    results = [extract(file, pack, choose) for file in files]
-    # The crops pass through their stored encoding, as they do between two stages.
-    crops = np.array([decode_crop(result.crop) for result in results if result.crop])
-    vectors = np.zeros((len(files), recogniser.dim), np.float32)
-    vectors[[result.reason is None for result in results]] = recogniser.embed(crops)
-    return vectors, results_table(results)
+def _read(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes() if file.is_file() else None  # a pipe might never end
+    except OSError:
+        return None
 
 
 def _embed_files(
-    files: Sequence[Path], pack: Pack, choose: Choice, workers: int | None
-) -> tuple[Embeddings, pa.Table]:
-    files = [file.absolute() for file in files]
-    chunks = [files[at : at + PHOTOS_PER_CHUNK] for at in range(0, len(files), PHOTOS_PER_CHUNK)]
-    work = partial(_embed_chunk, pack, pack.recogniser_fingerprint, choose)
-    parts = []
-    with progress("Embedding", len(files), "photos") as advance:
-        for vectors, found in map_chunks(work, chunks or [[]], workers):
-            parts.append((vectors, found))
-            advance(len(found))
-    return np.concatenate([part[0] for part in parts]), pa.concat_tables(part[1] for part in parts)
+    pack: Pack, fingerprint: str, choose: Choice, files: Sequence[Path]
+) -> tuple[Embeddings, list[str | None]]:
+    results = [extract(_read(file), pack, choose) for file in files]
+    recogniser = shared_recogniser(pack.recogniser, fingerprint)
+    vectors = embed_crops([result.crop for result in results], recogniser)
+    return vectors, [result.reason for result in results]
 
 
 def embed_photos(
     paths: Sequence[Path], pack: Pack, choose: Choice, workers: int | None = None
 ) -> tuple[Embeddings, list[str | None]]:
     """Give a row per photo, and with it None, or else the reason why that row is all zeros."""
-    embeddings, found = _embed_files(paths, pack, choose, workers)
-    return embeddings, found["reason"].to_pylist()
+    files = [path.absolute() for path in paths]
+    chunks = [files[at : at + PHOTOS_PER_CHUNK] for at in range(0, len(files), PHOTOS_PER_CHUNK)]
+    work = partial(_embed_files, pack, pack.recogniser_fingerprint, choose)
+    parts, reasons = [], []
+    with progress("Embedding", len(files), "photos") as advance:
+        for vectors, found in map_chunks(work, chunks or [[]], workers):
+            parts.append(vectors)
+            reasons += found
+            advance(len(found))
+    return np.concatenate(parts), reasons
 
 
-def embed_source(source: Path, out: Path, pack: Pack, workers: int | None = None) -> EmbeddedSource:
-    """Embed the largest face of each photo under `source`, into the new or empty folder `out`.
+def _embed_listing(
+    source: Location,
+    listing: pa.Table,
+    scratch: Path,
+    pack: Pack,
+    config: IngestConfig,
+    workers: int | None,
+) -> tuple[Embeddings, pa.Table]:
+    """Give the vectors of the inputs that have one, and every input's row, in listed order."""
+    shared_recogniser(pack.recogniser.absolute(), pack.recogniser_fingerprint)  # fails early
+    found = find_faces({MAIN: source}, listing, pack, config, workers, cache=None)
+    faces = write_faceset(scratch, with_ids(found, salt=b""), shards=1)
+    embeddings = embed_faces(faces, pack.recogniser, workers)
+    sound, reasons = embeddings.any(axis=1), faces.manifest["reason"]
+    corrupt = np.array(reasons.is_null())
+    corrupt[corrupt] = ~sound
+    inputs = faces.manifest.select(["path", "label", "box", "landmarks", "score"])
+    inputs = inputs.append_column("reason", pc.if_else(corrupt, "corrupt", reasons))
+    return embeddings if sound.all() else embeddings[sound], inputs
+
+
+def embed_source(
+    source: Location,
+    out: Path,
+    pack: Pack,
+    workers: int | None = None,
+    aligned: bool | None = None,
+) -> EmbeddedSource:
+    """Embed the largest face of each photo in `source`, into the new or empty folder `out`.
 
     `embeddings.npy` and `faces.parquet` agree row for row. `dropped.parquet` has the other inputs.
     """
-    paths = list_files(source)
+    config = IngestConfig(aligned=aligned)
     try:
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise UserError(f"{out}: exists and is not an empty folder. Give a new folder.")
@@ -90,16 +125,15 @@ def embed_source(source: Path, out: Path, pack: Pack, workers: int | None = None
                 f"{out}: the current folder or a mount point cannot be replaced by the results. "
                 f"Give a new folder inside it, such as {out / 'embeddings'}."
             )
+        listing = list_source(source)
         with atomic(out.resolve()) as folder:
-            files = [source / path for path in paths]
-            embeddings, found = _embed_files(files, pack, "largest", workers)
-            found = found.add_column(0, "path", [paths])
-            found = found.add_column(1, "label", [list(map(label_of, paths))])
+            scratch = folder.with_name(f"{folder.name}-crops")
+            embeddings, found = _embed_listing(source, listing, scratch, pack, config, workers)
             kept = found["reason"].is_null()
             faces = found.filter(kept).drop_columns("reason")
             dropped = found.filter(pc.invert(kept)).select(["path", "label", "reason"])
             fingerprint = pack.recogniser_fingerprint
-            save_embeddings(folder, embeddings[kept.to_numpy()], fingerprint)
+            save_embeddings(folder, embeddings, fingerprint)
             write_table(folder / "faces.parquet", faces, "faces", 1, model_fingerprint=fingerprint)
             write_table(folder / "dropped.parquet", dropped, "dropped inputs", 1)
     except OSError as error:
@@ -107,4 +141,4 @@ def embed_source(source: Path, out: Path, pack: Pack, workers: int | None = None
             f"{out}: cannot be written: {error.strerror}. Give a new folder in a writable place."
         ) from error
     reasons = dict(sorted(Counter(dropped["reason"].to_pylist()).items()))
-    return EmbeddedSource(len(paths), len(faces), reasons, embeddings.shape[1], pack.name, out)
+    return EmbeddedSource(len(found), len(faces), reasons, embeddings.shape[1], pack.name, out)

@@ -1,82 +1,69 @@
-"""Ingest: from a listed folder of photos to a FaceSet."""
+"""Ingest: from listed sources to a FaceSet."""
 
-from collections.abc import Iterator
-from functools import partial
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from facewright.data.faceset import FaceSet, write_faceset
 from facewright.data.ids import face_id, identity_id
-from facewright.data.listing import is_photo
-from facewright.errors import UserError
 from facewright.ingest.config import IngestConfig
-from facewright.ingest.extract import PHOTOS_PER_CHUNK, Extracted, extract, results_table
-from facewright.models.detect import Choice
+from facewright.ingest.embeddings import embed_faces
+from facewright.ingest.find import find_faces
+from facewright.ingest.unlabelled import with_cluster_labels, without_labels
 from facewright.models.packs import Pack
-from facewright.parallel import map_chunks
-from facewright.progress import progress
-
-
-class _Listed(NamedTuple):
-    path: str
-    label: str
-    sha256: str
+from facewright.sources.config import MAIN
+from facewright.sources.locations import Location
 
 
 def ingest_photos(
-    source: Path,
+    locations: Mapping[str, Location] | Location,
     listing: pa.Table,
     out: Path,
     pack: Pack,
     config: IngestConfig,
     salt: bytes,
     workers: int | None = None,
+    cache: Path | None = None,
 ) -> FaceSet:
-    """Store each listed photo's main face in the new folder `out`, with a row for every file."""
-    listing = listing.select(_Listed._fields)
-    # `take` copies its rows; a slice would carry the whole listing to every worker.
-    chunks = [
-        listing.take(pa.array(range(start, min(start + PHOTOS_PER_CHUNK, len(listing)))))
-        for start in range(0, len(listing), PHOTOS_PER_CHUNK)
-    ]
-    work = partial(_ingest_chunk, source.absolute(), pack, config.choose, salt)
+    """Store each listed photo's main face in the new folder `out`, with a row for every input.
 
-    def batches() -> Iterator[pa.Table]:
-        with progress("Finding faces", len(listing), "photos") as advance:
-            for batch in map_chunks(work, chunks, workers):
-                yield batch
-                advance(len(batch))
+    `locations` is what was given to `list_sources` or `list_source`. The faces of a source with no
+    labels are clustered into people. With a `cache` folder, what an earlier call did is not done
+    again, and the result is the same.
+    """
+    locations = locations if isinstance(locations, Mapping) else {MAIN: locations}
+    to_cluster = without_labels(listing)
+    stray = np.asarray(pc.equal(listing["label"], "")) & ~to_cluster
+    reasons = pc.coalesce(listing["reason"], pc.if_else(stray, "no_label", None))
+    listing = listing.set_column(listing.column_names.index("reason"), "reason", reasons)
+    with closing(find_faces(locations, listing, pack, config, workers, cache)) as found:
+        batches = with_ids(found, salt)
+        if not to_cluster.any():
+            return write_faceset(out, batches, config.shards)
+        # A face's shard follows from its label, so the crops wait here until that is known.
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
+            faces = write_faceset(Path(scratch, "faces"), batches, shards=1)
+            embeddings = embed_faces(faces, pack.recogniser, workers, cache)
+            labelled = with_cluster_labels(faces, embeddings, salt)
+            return write_faceset(out, with_ids(labelled, salt), config.shards)
 
-    return write_faceset(out, batches(), config.shards)
 
-
-def _ingest_chunk(
-    source: Path, pack: Pack, choose: Choice, salt: bytes, rows: pa.Table
-) -> pa.Table:
-    files = [_Listed(**row) for row in rows.to_pylist()]
-    results = [_ingest_file(source, file, pack, choose) for file in files]
-    found = results_table(results)
-    return pa.table(
-        {
-            "face_id": [face_id(salt, file.path, file.sha256) for file in files],
-            "identity_id": [identity_id(salt, file.label) for file in files],
-            **{name: table[name] for table in (rows, found) for name in table.column_names},
-            "crop": pa.array([result.crop for result in results], pa.large_binary()),
+def with_ids(batches: Iterable[pa.Table], salt: bytes) -> Iterator[pa.Table]:
+    """Give each row the ids that follow from its path, content and label."""
+    for batch in batches:
+        files = zip(batch["path"].to_pylist(), batch["sha256"].to_pylist(), strict=True)
+        labels = batch["label"].combine_chunks().dictionary_encode()
+        people = [identity_id(salt, label) for label in labels.dictionary.to_pylist()]
+        ids = {
+            "face_id": pa.array([face_id(salt, *file) for file in files], pa.int64()),
+            "identity_id": pa.array(people, pa.int64()).take(labels.indices),
         }
-    )
-
-
-def _ingest_file(source: Path, file: _Listed, pack: Pack, choose: Choice) -> Extracted:
-    if not file.sha256:
-        return Extracted("unreadable" if is_photo(file.path) else "not_an_image")
-    if not file.label:
-        return Extracted("no_label")
-    result = extract(source / file.path, pack, choose)
-    if result.sha256 != file.sha256:
-        raise UserError(
-            "A photo in the source was changed, moved or made unreadable after the source was "
-            "listed. Run `facewright run` again once nothing is writing to the source."
-        )
-    return result
+        columns = {name: batch[name] for name in batch.column_names if name not in ids}
+        columns.setdefault("model_labelled", pa.repeat(False, len(batch)))
+        yield pa.table(ids | columns)
