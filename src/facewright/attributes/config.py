@@ -13,20 +13,20 @@ Predictable = Literal["age", "hat", "glasses", "mask"]
 class Spellings(Config):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    aliases: dict[str, str | bool] = {}
+    aliases: dict[str, str | bool] = Field(default_factory=dict)
     """What values in a sheet stand for, such as {"9-Mar": "3-9"}; "" for unknown."""
 
 
 class AttributesConfig(Config):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    sheets: list[str] = []
+    sheets: list[str] = Field(default_factory=list)
     """Tables of labels, per photo or per person; a relative path starts at the workspace."""
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = Field(default_factory=dict)
     """What a column ("1", or "list.txt:1") holds: path, label, an attribute, or "" to skip it."""
-    show: list[str] = []
-    """Columns of your own whose values the report and MLflow may show. Yes-or-no ones always are."""
-    models: dict[Predictable, str] = {}
+    show: list[str] = Field(default_factory=list)
+    """Columns of your own, besides yes-or-no ones, whose common values the report may show."""
+    models: dict[Predictable, str] = Field(default_factory=dict)
     """ONNX files that label age, hat, glasses or mask where no sheet does."""
     probe: bool = True
     """Extend partial hat, glasses and mask labels with a classifier trained on them."""

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import pyarrow as pa
+from pyarrow.csv import write_csv
 
 from facewright.data.tables import read_table, write_table
+from facewright.files import atomic
 
 _FACES, _UNMATCHED, _VERSION = "faces.parquet", "unmatched.parquet", 1
 
@@ -35,3 +37,9 @@ def write_unmatched(folder: Path, unmatched: pa.Table) -> None:
 def read_unmatched(folder: Path) -> pa.Table:
     """Give the `sheet` and `line` of each row that is about no photo or person of the source."""
     return read_table(folder / _UNMATCHED, "unmatched labels", _VERSION)[0]
+
+
+def write_conflicts(folder: Path, conflicts: pa.Table) -> None:
+    """Leave the contradicting rows where the user can look them up."""
+    with atomic(folder / "conflicts.csv") as file:
+        write_csv(conflicts, file)

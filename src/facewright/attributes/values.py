@@ -37,10 +37,20 @@ _SPELLINGS = {
     for attribute, values in VOCABULARIES.items()
 }
 # In English, then where German, French, Spanish, Italian and Dutch differ.
-_MONTHS = (
-    "jan ene gen|feb fév|mar mär mrz mrt|apr avr abr|may mai mag mei|jun juin giu|jul juil lug|"
-    "aug aoû ago|sep set|oct okt ott|nov|dec dez déc dic"
-).split("|")
+_MONTHS = [
+    "jan ene gen",
+    "feb fév",
+    "mar mär mrz mrt",
+    "apr avr abr",
+    "may mai mag mei",
+    "jun juin giu",
+    "jul juil lug",
+    "aug aoû ago",
+    "sep set",
+    "oct okt ott",
+    "nov",
+    "dec dez déc dic",
+]
 
 
 def _decimal(text: str) -> str | None:

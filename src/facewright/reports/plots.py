@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -55,10 +56,35 @@ def _det(results: Mapping[str, Any]) -> Figure:
     return figure
 
 
+def _distribution(title: str, distribution: Mapping[str, Any]) -> Figure:
+    figure, axes = _axes(_literal(title))
+    bins = [name[:22] for name in distribution["bins"]]
+    places = np.arange(len(bins))
+    for when, shift in (("before", -0.2), ("after", 0.2)):
+        total = sum(distribution[when])
+        label = f"{when} cleaning: {total:,} {distribution['unit']}"
+        axes.bar(places + shift, np.divide(distribution[when], max(total, 1)), 0.4, label=label)
+    axes.set_xticks(places, list(map(_literal, bins)))
+    if len(bins) * max(map(len, bins)) > 65:
+        setp(axes.get_xticklabels(), rotation=30, ha="right", rotation_mode="anchor")
+        figure.subplots_adjust(bottom=0.27)
+    axes.set_ylim(top=axes.get_ylim()[1] * 1.2)
+    axes.set_yticks([tick for tick in axes.get_yticks() if tick <= min(axes.get_ylim()[1], 1.001)])
+    axes.legend(fontsize=7.5, loc="upper center", ncols=2, frameon=False)
+    return figure
+
+
+def _literal(text: str) -> str:
+    """Keep Matplotlib from reading a user's dollar signs as mathematics."""
+    return text.replace("$", r"\$")
+
+
 def stage_plots(findings: Findings) -> dict[str, bytes]:
-    """Draw a stage's histograms and curves as PNG files, by title."""
+    """Draw a stage's histograms, distributions and curves as PNG files, by title."""
     histograms = findings.details.get("histograms", {})
     figures = {title: _histogram(title, histogram) for title, histogram in histograms.items()}
+    for title, distribution in findings.details.get("distributions", {}).items():
+        figures[title] = _distribution(title, distribution)
     results = findings.details.get("verification", {})
     if any(result["curve"]["fmr"] for result in results.values()):
         figures["DET curve"] = _det(results)

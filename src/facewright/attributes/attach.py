@@ -1,0 +1,89 @@
+"""Gives each face what the sheets say about it, and its pose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from facewright.arrays import BoolArray, IntArray
+from facewright.attributes.labels import PINNED_SCHEMA
+from facewright.attributes.matching import UNMATCHED, match_keys
+from facewright.attributes.pose import measure_angles, name_poses
+from facewright.attributes.vocabulary import ATTRIBUTES, as_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Attached:
+    attributes: pa.Table
+    """A row per face."""
+    unmatched: pa.Table
+    """The `sheet` and `line` of rows about no photo or person of the source."""
+    conflicts: pa.Table
+    """The `sheet`, `line` and `attribute` of values that another row contradicts."""
+
+
+def _targets(labels: pa.Table, key: str, names: pa.Array) -> IntArray:
+    """Match each sheet apart, as two sheets may spell one key differently."""
+    targets = np.full(len(labels), UNMATCHED)
+    keyed = labels[key].is_valid()
+    for sheet in pc.unique(labels["sheet"].filter(keyed)):
+        rows = np.flatnonzero(pc.equal(labels["sheet"], sheet))
+        targets[rows] = match_keys(labels[key].take(rows), names)
+    return targets
+
+
+def _agreed(values: pa.ChunkedArray, targets: IntArray, count: int) -> tuple[IntArray, BoolArray]:
+    """Give each target a row that speaks of it, and whether the rows that do so disagree."""
+    rows = np.flatnonzero((targets != UNMATCHED) & np.asarray(values.is_valid()))
+    speaker = np.full(count, UNMATCHED)
+    speaker[targets[rows]] = rows
+    differs = np.asarray(pc.not_equal(values.take(rows), values.take(speaker[targets[rows]])), bool)
+    disputed = np.zeros(count, bool)
+    disputed[targets[rows[differs]]] = True
+    return speaker, disputed
+
+
+def attach_attributes(manifest: pa.Table, labels: pa.Table) -> Attached:
+    """Join pinned labels to the faces of a manifest.
+
+    A photo's own row wins over its person's. Where rows of one kind disagree, the value is unknown.
+    """
+    is_face = np.asarray(manifest["reason"].is_null())
+    people = pc.unique(manifest["label"])
+    person_of = np.asarray(pc.index_in(manifest["label"], people))[is_face]
+    by_person = _targets(labels, "label", people)
+    by_photo = _targets(labels, "path", manifest["path"].combine_chunks())
+    levels = [(by_person, len(people), person_of), (by_photo, len(manifest), is_face)]
+
+    places = labels.select(["sheet", "line"])
+    conflicts = [places.slice(0, 0).append_column("attribute", pa.array([], pa.string()))]
+    columns = {}
+    for name in sorted(set(labels.column_names) - set(PINNED_SCHEMA.names)):
+        chosen = np.full(len(person_of), UNMATCHED)
+        for targets, count, of_faces in levels:
+            speaker, disputed = _agreed(labels[name], targets, count)
+            chosen = np.where(speaker[of_faces] >= 0, speaker[of_faces], chosen)
+            chosen[disputed[of_faces]] = UNMATCHED
+            rows = places.filter(
+                np.r_[disputed, False][targets] & np.asarray(labels[name].is_valid())
+            )
+            conflicts.append(rows.append_column("attribute", pa.repeat(name, len(rows))))
+        columns[name] = labels[name].take(pa.array(chosen, mask=chosen == UNMATCHED))
+
+    def fill(name: str, measured: pa.Array) -> None:
+        columns[name] = pc.coalesce(columns.get(name, measured), measured)
+
+    for name, degrees in measure_angles(manifest["landmarks"].filter(is_face)).items():
+        fill(name, degrees)
+    fill("pose", name_poses(as_numbers(columns["yaw"])))
+    order = [
+        *(name for name in ATTRIBUTES if name in columns),
+        *sorted(columns.keys() - ATTRIBUTES),
+    ]
+    present = [name for name in order if columns[name].null_count < len(person_of)]
+    return Attached(
+        pa.table(columns).select(present),
+        places.filter((by_person == UNMATCHED) & (by_photo == UNMATCHED)),
+        pa.concat_tables(conflicts),
+    )
