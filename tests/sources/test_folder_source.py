@@ -16,6 +16,7 @@ def make(root, *paths):
 def test_files_are_labelled_by_folder_and_litter_is_not_data(tmp_path):
     data = ["Ann/1.JPG", "Ann/notes.txt", "loose.png", "team/Zoe\u0308/2.jpeg"]
     make(tmp_path, *data, "Ann/.DS_Store", "Ann/Thumbs.db", "__MACOSX/Ann/1.jpg", "Ann/._1.JPG")
+    make(tmp_path, "datasheet.md", "labels.csv")
     (tmp_path / "Ann/loop").symlink_to(tmp_path)
     listing = list_source(tmp_path).to_pydict()
     assert listing["path"] == data
@@ -38,11 +39,12 @@ def test_an_edit_that_keeps_the_size_and_date_is_seen(tmp_path):
     ("source", "expected"),
     [
         ("missing", "no such folder"),
+        ("texts/a.pdf", "not a kind of source"),
         ("texts", "holds no photos"),
-        ("texts/a.txt", "Not a directory"),
+        ("texts/a.txt", "no column holds the paths"),
     ],
 )
 def test_a_source_without_photos_is_refused(tmp_path, source, expected):
-    make(tmp_path, "texts/a.txt")
+    make(tmp_path, "texts/a.txt", "texts/a.pdf")
     with pytest.raises(UserError, match=expected):
         list_source(tmp_path / source)

@@ -2,10 +2,10 @@ import re
 import shutil
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from facewright.errors import UserError
+from facewright.sources.entries import entries
 from facewright.workspace import auto
 from facewright.workspace.compose import compose_settings
 from facewright.workspace.layout import STARTER
@@ -98,7 +98,7 @@ def test_every_auto_gets_a_value_and_more_faces_get_more_steps(load, tmp_path):
 
     def chosen(people):
         labels = np.repeat(np.arange(people), 10).astype(str)
-        return auto.choose(values, pa.table({"label": labels, "sha256": labels}), b"salt")
+        return auto.choose(values, entries("folder", path=labels, label=labels), b"salt")
 
     small, large = chosen(40), chosen(20_000)
     assert check_settings(auto.fill(values, small), []).deid.steps == small["deid.steps"]

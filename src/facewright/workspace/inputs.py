@@ -65,7 +65,9 @@ def _places(workspace: Workspace, location: Path, rows: pa.Table) -> Iterator[Pa
                 f"{location}: its photos lie in the workspace's top folder, where git would see "
                 "them. Move them into a folder of their own."
             )
-        yield photos
+        if photos.is_relative_to(workspace.root):
+            # Only the top folder: one further down may be named after a person.
+            yield workspace.root / photos.relative_to(workspace.root).parts[0]
 
 
 def _ignore_pattern(workspace: Workspace, place: Path) -> str | None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import yaml
 
 from facewright.attributes.labels import pin_labels
+from facewright.attributes.table import write_pinned_labels
 from facewright.data.tables import read_table, write_table
 from facewright.errors import UserError
 from facewright.files import sha256, write_text
@@ -147,14 +148,14 @@ def _baseline(workspace: Workspace) -> dict[str, Any]:
 
 
 def _attribute_models(workspace: Workspace, settings: Settings) -> dict[str, str]:
-    hashes = {}
+    hashes: dict[str, str] = {}
     for name, model in settings.attributes.models.items():
-        file = find_file(workspace, model.path)
+        file = find_file(workspace, model)
         try:
             hashes[name] = f"sha256-{sha256(file)}"
         except OSError as error:
             raise UserError(
-                f"{file}: {error.strerror}. Give an ONNX file as attributes.models.{name}.path."
+                f"{file}: {error.strerror}. Give an ONNX file as attributes.models.{name}."
             ) from error
     return hashes
 
@@ -215,7 +216,7 @@ def write_pins(workspace: Workspace, pins: Pins) -> None:
     """Put the pins where the stages depend on them."""
     write_params(workspace, pins.params)
     write_table(workspace.listing, pins.listing, "listing", 1)
-    write_table(workspace.labels, pins.labels, "labels", 1)
+    write_pinned_labels(workspace.labels, pins.labels)
 
 
 def settle(workspace: Workspace, pins: Pins) -> None:
