@@ -101,4 +101,4 @@ def config():
 def data(tmp_path, config, monkeypatch):
     # Batches that cut through people, so that every count has to carry over.
     monkeypatch.setattr(streams, "BATCH_ROWS", 37)
-    return Data(tmp_path, config)
+    return Data(tmp_path / "out", config)

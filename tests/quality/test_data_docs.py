@@ -22,7 +22,9 @@ def files(data, caplog):
 def test_artifacts_are_small_and_hold_no_name_value_or_path(files, data):
     for content in files.values():
         assert len(content) < 60_000
-        assert not re.search(rf"(?i)secret|{re.escape(str(data.folder))}|site-p", content.decode())
+        assert not re.search(
+            rf"(?i)secret|{re.escape(str(data.folder.parent))}|site-p", content.decode()
+        )
     assert b"expect_column_mean_to_be_between" in files["data_docs/validation.json"]
 
 

@@ -25,6 +25,7 @@ def render_data_docs(outcome: Outcome) -> str:
     """Render with Great Expectations' renderer and blocks, in a page with its own styles."""
     validation = copy.deepcopy(outcome.validation)
     validation.success = not outcome.having("failed")
+    validation.meta["batch_kwargs"] = {"data_asset_name": "statistics"}
     checks = {check.statistic: check for check in outcome.checks}
     for result in validation.results:
         if config := result.expectation_config:

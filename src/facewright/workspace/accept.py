@@ -1,21 +1,21 @@
 """`accept`: make the present data the version that drift is measured from."""
 
 import getpass
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Literal
 
 from facewright.errors import UserError
 from facewright.quality.cleaned import measure_cleaned
+from facewright.quality.config import Column
+from facewright.quality.drift import Profile
 from facewright.quality.manifest import StoredFaces
 from facewright.quality.raw import measure_raw
-from facewright.workspace.baseline import Accepted, Baseline, load_baseline, save_baseline
+from facewright.workspace.baseline import Accepted, Baseline, Gate, load_baseline, save_baseline
 from facewright.workspace.graph import open_repo, plan
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
 from facewright.workspace.preflight import make_pins
 from facewright.workspace.status import tentatively
-
-Gate = Literal["raw", "clean"]
 
 
 def accept_data(workspace: Workspace, reason: str) -> dict[Gate, Accepted]:
@@ -37,17 +37,28 @@ def accept_data(workspace: Workspace, reason: str) -> dict[Gate, Accepted]:
                 f"{workspace.root}: the stage {early[0]} is not up to date "
                 f"({changes[early[0]][0]}). Run `facewright run validate_clean` first."
             )
-        out, columns = workspace.out, pins.settings.quality.columns
-        stored = StoredFaces(out / "faces", out / "attributes")
-        profiles = {"raw": measure_raw(stored, columns, None)[1]}
-        if not stale:
-            files = out / "dataset" / "faces.parquet", out / "split.parquet"
-            profiles["clean"] = measure_cleaned(stored, *files, columns, None)[1]
-        note = {"by": getpass.getuser(), "at": datetime.now(UTC).replace(microsecond=0)}
-        gates = {
-            gate: note | {"reason": reason.strip(), "statistics": profile}
-            for gate, profile in profiles.items()
-        }
-        accepted = Baseline.model_validate({"gates": gates}).gates
-        save_baseline(workspace, Baseline(gates=load_baseline(workspace).gates | accepted))
+        return record_baseline(workspace, pins.settings.quality.columns, not stale, reason.strip())
+
+
+def record_baseline(
+    workspace: Workspace, columns: Mapping[str, Column], cleaned: bool, reason: str
+) -> dict[Gate, Accepted]:
+    """Profile the workspace's outputs. Without `cleaned`, that gate keeps the baseline it has."""
+    out = workspace.out
+    stored = StoredFaces(out / "faces", out / "attributes")
+    raw = measure_raw(stored, columns, None)[1]
+    if raw is None or not raw.numbers["faces"]:
+        raise UserError(
+            f"{stored.faces}: holds no sound faces to accept. `facewright run` says why."
+        )
+    profiles: dict[Gate, Profile] = {"raw": raw}
+    if cleaned:
+        files = out / "dataset" / "faces.parquet", out / "split.parquet"
+        profiles["clean"] = measure_cleaned(stored, *files, columns, None)[1]
+    now = datetime.now(UTC).replace(microsecond=0)
+    accepted = {
+        gate: Accepted(by=getpass.getuser(), at=now, reason=reason, statistics=profile)
+        for gate, profile in profiles.items()
+    }
+    save_baseline(workspace, Baseline(gates=load_baseline(workspace).gates | accepted))
     return accepted

@@ -11,6 +11,8 @@ from facewright.files import write_text
 from facewright.quality.drift import Profile
 from facewright.workspace.layout import Workspace
 
+Gate = Literal["raw", "clean"]
+
 
 class Accepted(Config):
     by: str
@@ -21,7 +23,7 @@ class Accepted(Config):
 
 class Baseline(Config):
     version: Literal[1] = 1
-    gates: dict[Literal["raw", "clean"], Accepted]
+    gates: dict[Gate, Accepted]
 
 
 def load_baseline(workspace: Workspace) -> Baseline:
