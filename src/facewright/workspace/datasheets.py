@@ -7,7 +7,6 @@ from typing import Any
 
 from facewright.export.config import Part
 from facewright.export.datasheet import Provenance, Section
-from facewright.sources.config import MAIN
 from facewright.workspace.graph import StageState
 from facewright.workspace.layout import Workspace
 from facewright.workspace.preflight import Pins
@@ -33,7 +32,7 @@ _SHARED_LIMITS = [
     "- Labels were cleaned by a model, and some are still wrong. Its errors, and the detector's "
     "misses, may fall unevenly on groups of people.",
     "- Licences and consent are as declared. Facewright has not checked them.",
-    "- This copy is outside the workspace: removing a person there does not remove them here.",
+    "- This is a copy: removing a person from the workspace does not remove them here.",
 ]
 
 
@@ -53,12 +52,10 @@ class Record:
 
 
 def _sources(record: Record) -> Section:
-    settings = record.pins.settings
-    rows = [
-        (name, source.licence or "not declared", source.consent or "not declared")
-        for name, source in {MAIN: settings.source, **settings.sources}.items()
-    ]
-    return Section("Sources", table=[("Source", "Licence", "Consent"), *rows])
+    columns = ("name", "kind", "licence", "consent")
+    sources = record.pins.params["pins"]["report"]["sources"]
+    rows = [[source[column] or "not declared" for column in columns] for source in sources]
+    return Section("Sources", table=[list(map(str.capitalize, columns)), *rows])
 
 
 def _models(record: Record) -> Section:

@@ -17,9 +17,9 @@ from facewright.export.config import Format, Part
 from facewright.export.datasheet import Provenance
 from facewright.export.samples import Samples
 from facewright.export.write import export_faces, refuse_to_overwrite
-from facewright.sources.locations import locate
 from facewright.workspace.datasheets import Record, dataset_provenance, release_provenance
 from facewright.workspace.graph import open_repo, plan, recorded_states
+from facewright.workspace.inputs import source_locations
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
 from facewright.workspace.preflight import make_pins, warn_if_unreachable
@@ -42,12 +42,11 @@ def _up_to_date(
     refuse_to_overwrite(out)
     with locked(workspace):
         pins = make_pins(workspace, overrides)
-        sources = [pins.settings.source, *pins.settings.sources.values()]
-        taken = [Path(locate(source.path, workspace.root)) for source in sources]
+        taken = map(Path, source_locations(workspace, pins.settings).values())
         for folder in (*taken, workspace.out, workspace.metrics, workspace.salt.parent):
             if out.resolve().is_relative_to(folder.resolve()):
                 raise UserError(f"{out}: inside {folder}, which runs use. Choose another folder.")
-        warn_if_unreachable(workspace, pins)
+        warn_if_unreachable(pins)
         with tentatively(workspace, pins), open_repo(workspace) as repo:
             planned, states = plan(repo, targets), recorded_states(repo)
         for stage in planned:
