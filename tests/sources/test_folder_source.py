@@ -24,6 +24,12 @@ def test_files_are_labelled_by_folder_and_litter_is_not_data(tmp_path):
     assert listing["sha256"][:2] == [hashlib.sha256(b"Ann/1.JPG").hexdigest(), ""]
 
 
+def test_an_export_gives_back_labels_that_no_folder_can_be_named_after(tmp_path):
+    make(tmp_path, "a%2Fb/1.jpg", "c/1.jpg")
+    (tmp_path / "labels.csv").write_text("class,label,folder\n0,a/b,a%2Fb\n")
+    assert list_source(tmp_path)["label"].to_pylist() == ["a/b", "c"]
+
+
 def test_an_edit_that_keeps_the_size_and_date_is_seen(tmp_path):
     source, cache = tmp_path / "photos", tmp_path / "cache"
     make(source, "a/1.jpg")

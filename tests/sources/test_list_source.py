@@ -50,6 +50,11 @@ def test_the_photos_are_found_near_the_list(folder, photos, load, expected, plac
     assert load(save(folder.parent / place / "a.csv", "path,label\n" + rows(photos))) == expected
 
 
+def test_accents_and_spaces_in_another_form_mean_the_same(folder, load):
+    file = save(folder / "a.csv", "path,label\n1/B e\u0301.jpg,Zoe\u0308\xa0Lee\n")
+    assert load(file) == {"1/B é.jpg": ("Zoë Lee", "1/B é.jpg".encode() * 40)}
+
+
 def test_two_folders_that_both_fit_are_not_chosen_between(folder, photos):
     shutil.copytree(folder, folder.with_name("aligned"))
     with pytest.raises(UserError, match=r"both in .*aligned and in .*photos"):

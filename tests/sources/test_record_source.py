@@ -72,9 +72,9 @@ def test_a_list_gives_paths_and_an_export_names_the_classes(tmp_path, photos, lo
     lines = (f"{key}\t{path[0]}.000000\t{path}\r\n" for key, path in enumerate(photos))
     (tmp_path / "train.lst").write_text("".join(lines).replace("/", "\\"))
     assert load(write(tmp_path, rows), tmp_path / "cache") == expected
-    (tmp_path / "labels.csv").write_text('class,label\n1,"Doe, Jo"\n3,007\n7,2.0\n')
+    (tmp_path / "labels.csv").write_text('class,label\n1,"Doe, Jo"\n3,007\n7,\'=1 \n')
     labels = {label for label, _ in load(tmp_path, tmp_path / "cache").values()}
-    assert labels == {"Doe, Jo", "007", "2.0"}
+    assert labels == {"Doe, Jo", "007", "=1 "}
 
 
 def test_an_unchanged_file_is_not_read_again(tmp_path, monkeypatch):

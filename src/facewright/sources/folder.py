@@ -14,6 +14,7 @@ from facewright.files import sha256
 from facewright.progress import progress
 from facewright.sources.cache import read_cache, stamp
 from facewright.sources.entries import LARGEST_FILE, entries, values
+from facewright.sources.exports import LABELS, exported_labels
 from facewright.sources.names import is_data, is_litter, is_photo, label_of
 
 _FILES_PER_THREAD = 512
@@ -101,7 +102,8 @@ def list_folder(source: Path, cache: Path | None) -> pa.Table:
     """List a folder's files, each labelled by the folder that it is in."""
     paths = list_files(source)
     hashes, reasons = hash_files(source, paths, cache)
-    labels = list(map(label_of, paths))
+    named = exported_labels(source / LABELS, "folder")
+    labels = [named.get(label, label) for label in map(label_of, paths)]
     return entries("folder", path=paths, label=labels, sha256=hashes, reason=reasons, file=paths)
 
 

@@ -72,7 +72,8 @@ def _label_column(sheet: Sheet, path: str) -> str | None:
 
 def _labels(sheet: Sheet, path: str, paths: list[str]) -> list[str]:
     if column := _label_column(sheet, path):
-        labels = [stated_label(cell or "") for cell in sheet.table[column].to_pylist()]
+        cells = pc.replace_substring(sheet.table[column].fill_null(""), "\N{NO-BREAK SPACE}", " ")
+        labels = list(map(stated_label, cells.to_pylist()))
         if len(labels) > 1000 and set(labels) in ({"0", "1"}, {"-1", "1"}):
             raise UserError(
                 f"{sheet.path}: its labels say yes or no, so they do not name people. "

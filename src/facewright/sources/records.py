@@ -18,7 +18,8 @@ from facewright.errors import UserError
 from facewright.progress import progress
 from facewright.sources.cache import scan_changed, stamp
 from facewright.sources.entries import entries, values
-from facewright.sources.names import exact_label, inner_path, is_litter, made_unique, stated_label
+from facewright.sources.exports import LABELS, exported_labels
+from facewright.sources.names import inner_path, is_litter, made_unique, stated_label
 
 _RECORDS_PER_BATCH = 8192
 _SCANNED = pa.schema(
@@ -47,7 +48,7 @@ def rec_files(folder: Path) -> list[Path]:
 
 def companions(rec: Path) -> tuple[Path, Path, Path]:
     """Name the files that may lie beside a `.rec`: its index, its list and its classes' labels."""
-    return rec.with_suffix(".idx"), rec.with_suffix(".lst"), rec.with_name("labels.csv")
+    return rec.with_suffix(".idx"), rec.with_suffix(".lst"), rec.with_name(LABELS)
 
 
 def _rec_file(location: Path) -> Path:
@@ -134,20 +135,10 @@ def _listed(lst: Path) -> dict[int, tuple[str, str]]:
     }
 
 
-def _class_labels(file: Path) -> dict[str, str]:
-    """Read an export's names for its classes."""
-    if not file.exists():
-        return {}
-    sheet = read_sheet(file)
-    number, label = sheet.find("class"), sheet.find("label")
-    rows = values(sheet.table, number, label) if number and label else ()
-    return {stated_label(number or ""): exact_label(label or "") for number, label in rows}
-
-
 def _list(rec: Path, idx: Path, lst: Path, names: Path) -> pa.Table:
     scan = _scan(rec)
     records = _keyed(scan, idx)
-    listed, named = _listed(lst), _class_labels(names)
+    listed, named = _listed(lst), exported_labels(names, "class")
     kept, paths, labels = [], [], []
     for key, number, reason, suffix, offset in values(
         records, "key", "label", "reason", "suffix", "offset"

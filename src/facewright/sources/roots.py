@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -32,10 +33,18 @@ def _nearby(home: Path) -> Iterator[list[Path]]:
         yield _subfolders(children)
 
 
+def _as_stored(root: Path, path: str) -> str:
+    """Spell a path as the file system does: macOS decomposes accents, and other systems do not."""
+    if path.isascii():
+        return path
+    forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    return next((form for form in forms if os.path.exists(root / form)), path)
+
+
 def _search(listed_in: Path, paths: list[str]) -> Path | None:
     sample = paths[:: -(len(paths) // -_SAMPLE)]
     for folders in _nearby(listed_in.parent):
-        hits = {x: sum(os.path.isfile(x / path) for path in sample) for x in folders}
+        hits = {x: sum(os.path.isfile(x / _as_stored(x, path)) for path in sample) for x in folders}
         if most := max(hits.values(), default=0):
             best = {x.resolve(): x for x in reversed(folders) if hits[x] == most}
             if len(best) > 1:
@@ -65,4 +74,5 @@ def find_photos(listed_in: Path, stated: list[str]) -> tuple[Path, list[str]]:
             "Put the list in the folder that its paths start at.",
         )
     root = root.resolve()
-    return root, [os.path.relpath(path, root) if path[0] == "/" else path for path in paths]
+    paths = [os.path.relpath(path, root) if path[0] == "/" else path for path in paths]
+    return root, [_as_stored(root, path) for path in paths]

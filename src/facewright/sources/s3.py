@@ -116,9 +116,11 @@ def _download(client: Any, request: dict[str, str], attempts: int = _ATTEMPTS) -
 
 def _read(client: Any, url: str, row: tuple[Any, ...]) -> bytes | None:
     (bucket, prefix), (file, etag, version) = _split(url), row
-    request = {"Bucket": bucket, "Key": prefix + file, "IfMatch": etag}
+    request = {"Bucket": bucket, "Key": prefix + file}
     try:
-        return _download(client, request | ({"VersionId": version} if version else {}))
+        return _download(
+            client, request | ({"VersionId": version} if version else {"IfMatch": etag})
+        )
     except (BotoCoreError, ClientError) as error:
         cause = _cause(error)
     if cause in ("PreconditionFailed", "NoSuchKey", "NoSuchVersion"):
