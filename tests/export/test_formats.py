@@ -76,6 +76,7 @@ def imported(location, pack):
 def test_export_then_import_loses_nothing(layout, samples, offline_pack, tmp_path):
     export_faces(samples, tmp_path / "out", layout, ABOUT)
     again = imported(tmp_path / "out", offline_pack)
+    assert not again.dropped()
     assert labelled_crops(again) == labelled_crops(samples.faces)
 
     sheet = read_labels(tmp_path / "out" / "attributes.csv", AttributesConfig()).table
@@ -95,14 +96,7 @@ def test_awkward_labels_stay_apart_and_inside_the_export(layout, store_faces, tm
     out = tmp_path / "deep" / "out"
     export_faces(Samples.of(faces, faces.column("label")), out, layout, ABOUT)
     assert list(out.parent.iterdir()) == [out]
-    listing = list_source(out).to_pylist()
-    assert len(
-        {
-            row["label"].lower() if layout == "folder" else row["label"]
-            for row in listing
-            if not row["reason"]
-        }
-    ) == len(faces)
+    assert sorted(list_source(out)["label"].to_pylist()) == sorted(AWKWARD + FORMULAS)
     guarded = {f"'{label}" for label in FORMULAS}
     for name in ("labels.csv", "faces.csv"):
         assert {row["label"] for row in rows_of(out / name)} == {*AWKWARD, *guarded}
