@@ -4,9 +4,10 @@ import copy
 import html
 import json
 from pathlib import Path
+from typing import Any
 
-from great_expectations.render.renderer import ValidationResultsPageRenderer
-from great_expectations.render.view import DefaultJinjaPageView
+from great_expectations.render.renderer.page_renderer import ValidationResultsPageRenderer
+from great_expectations.render.view.view import DefaultJinjaPageView
 
 from facewright.quality.gate import Check, Outcome
 
@@ -23,7 +24,7 @@ def _describe(check: Check) -> str:
 
 def render_data_docs(outcome: Outcome) -> str:
     """Render with Great Expectations' renderer and blocks, in a page with its own styles."""
-    validation = copy.deepcopy(outcome.validation)
+    validation: Any = copy.deepcopy(outcome.validation)
     validation.success = not outcome.having("failed")
     validation.meta["batch_kwargs"] = {"data_asset_name": "statistics"}
     checks = {check.statistic: check for check in outcome.checks}
@@ -36,7 +37,7 @@ def render_data_docs(outcome: Outcome) -> str:
             # The renderer makes a section of each column, and each statistic is one.
             config.kwargs["column"] = check.statistic.rpartition(".")[0] or "All the data"
     document = ValidationResultsPageRenderer().render(validation)
-    view = DefaultJinjaPageView(custom_views_directory=str(_TEMPLATES))
+    view: Any = DefaultJinjaPageView(custom_views_directory=str(_TEMPLATES))
     page: str = view.render(document, "offline.j2", not_checked=outcome.having("not checked"))
     return "\n".join(line.strip() for line in page.splitlines() if line.strip())
 
@@ -46,6 +47,6 @@ def artifacts(outcome: Outcome) -> dict[str, bytes]:
     checks = [check.to_json() for check in outcome.checks]
     return {
         "expectations.json": json.dumps(checks, indent=1).encode(),
-        "data_docs/validation.json": json.dumps(outcome.validation.to_json_dict()).encode(),
+        "data_docs/validation.json": str(outcome.validation).encode(),
         "data_docs/index.html": render_data_docs(outcome).encode(),
     }

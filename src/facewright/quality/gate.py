@@ -9,7 +9,10 @@ import great_expectations as gx
 import pandas as pd
 from great_expectations.core import ExpectationSuiteValidationResult
 from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.expectations import ExpectColumnMeanToBeBetween
+from great_expectations.expectations.core.expect_column_mean_to_be_between import (
+    ExpectColumnMeanToBeBetween,
+)
+from great_expectations.expectations.metadata_types import FailureSeverity
 
 from facewright.quality.columns import all_columns
 from facewright.quality.config import Column, ColumnStatistic, Rule, Rules
@@ -131,7 +134,7 @@ def run_gate(name: str, measures: Measures, rules: Rules, columns: Mapping[str, 
                     column=statistic,
                     min_value=rule.min,
                     max_value=rule.max,
-                    severity="critical" if rule.blocking else "warning",
+                    severity=FailureSeverity.CRITICAL if rule.blocking else FailureSeverity.WARNING,
                 )
             )
     context = gx.get_context(mode="ephemeral")
