@@ -16,7 +16,7 @@ STAGES = [name for name in load_yaml(STARTER / "pipeline.yaml")["stages"] if nam
         ("cleaning/cast.py", {"teacher", "clean"}),
         ("quality/gate.py", {"validate_raw", "validate_clean"}),
         ("reports/page_templates/style.css", {"report"}),
-        ("data/faceset.py", set(STAGES)),
+        ("data/tables.py", set(STAGES)),
         ("lineage/tracking.py", set()),
     ],
 )
