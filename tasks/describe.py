@@ -6,7 +6,7 @@ from facewright.attributes.config import AttributesConfig
 from facewright.attributes.extend import extend_attributes
 from facewright.attributes.statistics import attribute_statistics, identity_sizes
 from facewright.attributes.table import read_attributes, write_attributes
-from facewright.attributes.vocabulary import ATTRIBUTES
+from facewright.attributes.vocabulary import ATTRIBUTES, NO, YES
 from facewright.files import atomic
 from facewright.ingest.embeddings import load_embeddings
 from facewright.reports.findings import prefixed
@@ -19,9 +19,9 @@ def run(stage: StageRun) -> None:
     people, kept = dataset.decisions.identities, dataset.decisions.kept
     attributes, extensions = extend_attributes(
         dataset.faces.relabel(people),
+        load_embeddings(stage.dep("teacher"))[0],
         read_attributes(stage.dep("attributes")),
         kept,
-        readable=load_embeddings(stage.dep("teacher"))[0].any(axis=1),
         models={name: stage.resolve(path) for name, path in config.models.items()},
         config=config,
         workers=stage.workers,
@@ -41,7 +41,7 @@ def run(stage: StageRun) -> None:
     plotted = {
         name.capitalize().replace("_", " "): asdict(found.distribution) | {"unit": "faces"}
         for name, found in statistics.items()
-        if found.distribution and (name in ATTRIBUTES or found.distribution.bins != ["no", "yes"])
+        if found.distribution and (name in ATTRIBUTES or found.distribution.bins != [NO, YES])
     }
     stage.record(
         metrics,

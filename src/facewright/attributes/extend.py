@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facewright.arrays import BoolArray, FloatArray
-from facewright.attributes.appearance import appearance
+from facewright.arrays import BoolArray, Embeddings, FloatArray
 from facewright.attributes.columns import MODEL_LABELLED
 from facewright.attributes.config import AttributesConfig
 from facewright.attributes.probe import can_judge, fit_probe
@@ -50,6 +49,7 @@ def _agreement(name: str, supplied: pa.ChunkedArray, scores: FloatArray) -> dict
 def _probe(
     name: str,
     faces: FaceSet,
+    embeddings: Embeddings,
     supplied: pa.ChunkedArray,
     kept: BoolArray,
     wanted: BoolArray,
@@ -64,13 +64,12 @@ def _probe(
     metrics: dict[str, float] = {"faces": len(rows), "people": len(np.unique(people))}
     if not can_judge(yes[rows], people):
         return scores, Extension("too_few_people", metrics)
-    features = scan(f"Learning {name}", appearance, faces.select(rows), workers)
-    probe = fit_probe(features, yes[rows], people)
+    probe = fit_probe(name, faces.select(rows), embeddings[rows], yes[rows], workers)
     metrics |= {"accuracy": probe.accuracy, "majority_rate": probe.majority_rate}
     metrics |= {"gain_low": probe.gain_low}
     if probe.gain_low <= 0:
         return scores, Extension("no_better_than_chance", metrics)
-    scores[wanted] = scan(f"Labelling {name}", probe.scores, faces.select(wanted), workers)
+    scores[wanted] = probe.scores(faces, embeddings, np.flatnonzero(wanted), workers)
     return scores, Extension("probe", metrics)
 
 
@@ -82,18 +81,18 @@ def _values(name: str, scores: FloatArray) -> pa.Array:
 
 def extend_attributes(
     faces: FaceSet,
+    embeddings: Embeddings,
     attributes: pa.Table,
     kept: BoolArray,
-    readable: BoolArray,
     models: Mapping[str, Path],
     config: AttributesConfig,
     workers: int | None = None,
 ) -> tuple[pa.Table, dict[str, Extension]]:
     """Fill gaps, and add `<name>_model_labelled` beside each attribute that a model extended.
 
-    `faces` has the identities after cleaning, and `readable` marks the crops that decode.
+    `faces` has the identities after cleaning. One with zeros for an embedding is skipped.
     """
-    extensions = {}
+    extensions, readable = {}, np.asarray(embeddings.any(axis=1))
     for name in ("age", *WORN):
         present = name in attributes.column_names
         supplied = attributes[name] if present else pa.nulls(len(faces), pa.string())
@@ -109,7 +108,7 @@ def extend_attributes(
         elif config.probe and name in WORN and present and wanted.any():
             most = config.probe_faces
             scores, extension = _probe(
-                name, faces, supplied, kept & readable, wanted, most, workers
+                name, faces, embeddings, supplied, kept & readable, wanted, most, workers
             )
         else:
             continue

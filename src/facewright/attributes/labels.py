@@ -1,17 +1,19 @@
 """Label sheets, understood: which photo or person each row is about, and what it says."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from facewright.attributes.columns import KEYS, understand_columns
+from facewright.attributes.columns import KEYS, Column, understand_columns
 from facewright.attributes.config import AttributesConfig
-from facewright.attributes.values import canonical_values
-from facewright.data.sheets import read_sheet
+from facewright.attributes.values import canonical_values, is_spelling
+from facewright.attributes.vocabulary import VOCABULARIES
+from facewright.data.sheets import Sheet, read_sheet
 
 PINNED_SCHEMA = pa.schema(
     {"sheet": pa.string(), "line": pa.int64(), "path": pa.string(), "label": pa.string()}
@@ -31,10 +33,38 @@ class Labels:
         return [name for name in self.table.column_names if name not in ("line", *KEYS)]
 
 
+def _without_slips(sheet: Sheet, columns: Mapping[str, Column]) -> Sheet:
+    """Mend rows that lost a cell, so that their last word stands in a column of numbers.
+
+    Copies of VGGFace2's table have such rows. Which cell was lost is not known, so only the key
+    and that word are kept.
+    """
+    *_, before, last = ["", "", *sheet.table.column_names]
+    meanings = {column.name: meaning for meaning, column in columns.items()}
+    if not before or meanings.get(before) in KEYS or meanings.get(last) not in VOCABULARIES:
+        return sheet
+    table, attribute = sheet.table, meanings[last]
+    short = table[last].is_null()
+    is_number = pc.utf8_is_digit(table[before])
+    if not pc.all(is_number.filter(pc.invert(short))).as_py():
+        return sheet
+    words = pc.unique(table[before].filter(pc.and_(short, pc.invert(is_number)))).to_pylist()
+    stray = pa.array([word for word in words if is_spelling(attribute, word)], pa.string())
+    slipped = pc.is_in(table[before], stray)
+    mended = {
+        name: table[name]
+        if meanings.get(name) in KEYS
+        else pc.if_else(slipped, table[before] if name == last else None, table[name])
+        for name in table.column_names
+    }
+    return replace(sheet, table=pa.table(mended))
+
+
 def read_labels(path: Path, config: AttributesConfig) -> Labels:
     """Read a sheet. A value of unknown spelling is kept as written, for a gate to count."""
     sheet = read_sheet(path)
     columns = understand_columns(sheet, config.columns)
+    sheet = _without_slips(sheet, columns)
     keys = {key: sheet.table[columns.pop(key).name] for key in KEYS if key in columns}
     values = {
         attribute: canonical_values(sheet, name, attribute, heading, config.aliases(attribute))

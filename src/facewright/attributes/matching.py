@@ -27,7 +27,7 @@ def _spellings(names: pa.Array) -> Iterator[pa.Array]:
     yield (names := pc.utf8_normalize(names, "NFD"))
     yield (names := pc.utf8_lower(names))
     yield (names := _replace(names, FILE_NAME))
-    yield _replace(pc.replace_substring(names, " ", "_"), r"(^|/)'?0*(\d+)(\.0+)?$", r"\1\2")
+    yield _replace(_replace(names, "[ \xa0]", "_"), r"(^|/)'?0*(\d+)(\.0+)?$", r"\1\2")
 
 
 def _tails(names: pa.Array) -> Iterator[pa.Array]:

@@ -1,11 +1,14 @@
 """A linear classifier that learns an attribute from some faces, and is judged on other people."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from facewright.arrays import BoolArray, Crops, FloatArray, IntArray
+from facewright.arrays import BoolArray, Crops, Embeddings, FloatArray, IntArray
 from facewright.attributes.appearance import appearance
+from facewright.attributes.scan import scan
+from facewright.data.faceset import FaceSet
 
 FEWEST_PEOPLE = 5
 """With the attribute, and without. It is also the number of folds."""
@@ -15,7 +18,9 @@ _INVERSE_PENALTY = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    weights: FloatArray
+    attribute: str
+    look_weights: FloatArray
+    embedding_weights: FloatArray
     bias: float
     accuracy: float
     """Over all labelled faces, each judged by a probe that never saw that person."""
@@ -24,10 +29,15 @@ class Probe:
     gain_low: float
     """The 95% lower bound, over people, of accuracy less the majority rate."""
 
-    def scores(self, crops: Crops) -> FloatArray:
-        """Above zero is yes."""
-        scores: FloatArray = appearance(crops) @ self.weights + np.float32(self.bias)
-        return scores
+    def _look_scores(self, crops: Crops) -> FloatArray:
+        return appearance(self.attribute, crops) @ self.look_weights
+
+    def scores(
+        self, faces: FaceSet, embeddings: Embeddings, rows: IntArray, workers: int | None
+    ) -> FloatArray:
+        """Score these faces. Above zero is yes."""
+        looks = scan(f"Labelling {self.attribute}", self._look_scores, faces.select(rows), workers)
+        return looks + (embeddings @ self.embedding_weights)[rows] + np.float32(self.bias)
 
 
 def can_judge(answers: BoolArray, people: IntArray) -> bool:
@@ -41,14 +51,18 @@ def _folds(answers: BoolArray, person: IntArray) -> IntArray:
     return np.argsort(order)[person] % FEWEST_PEOPLE
 
 
-def fit_probe(features: FloatArray, answers: BoolArray, people: IntArray) -> Probe:
-    """Fit a probe to the `appearance` of labelled faces."""
+def fit_probe(
+    attribute: str, faces: FaceSet, embeddings: Embeddings, answers: BoolArray, workers: int | None
+) -> Probe:
+    """Fit a probe to the appearance and the embeddings of labelled faces."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import PredefinedSplit, cross_val_predict
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    person = np.unique(people, return_inverse=True)[1]
+    looks = scan(f"Learning {attribute}", partial(appearance, attribute), faces, workers)
+    features = np.hstack([looks, embeddings])
+    person = np.unique(faces.identities, return_inverse=True)[1]
     scaler, linear = StandardScaler(), LogisticRegression(C=_INVERSE_PENALTY, max_iter=500)
     model = make_pipeline(scaler, linear)
     folds = PredefinedSplit(_folds(answers, person))
@@ -62,4 +76,5 @@ def fit_probe(features: FloatArray, answers: BoolArray, people: IntArray) -> Pro
     weights = linear.coef_[0] / scaler.scale_
     bias = linear.intercept_[0] - weights @ scaler.mean_
     figures = map(float, (bias, right.mean(), commoner.mean(), gain_low))
-    return Probe(weights.astype(np.float32), *figures)
+    for_looks, for_embeddings = np.split(weights.astype(np.float32), [looks.shape[1]])
+    return Probe(attribute, for_looks, for_embeddings, *figures)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 
 import pyarrow as pa
@@ -100,11 +101,17 @@ def _flag(text: str) -> str | None:
 def _spell(attribute: str, text: str, yes_no: tuple[str, str] | None) -> str | None:
     if plain(text) in _UNKNOWN:
         return None
+    tidy = unicodedata.normalize("NFKC", text).rstrip(".")
     if attribute in RANGES:
-        return (_age(text) if attribute == "age" else _decimal(text.rstrip("°"))) or text
-    if yes_no and (flag := _flag(text) or _SHORT_FLAGS.get(text.casefold())):
+        return (_age(tidy) if attribute == "age" else _decimal(tidy.rstrip("° "))) or text
+    if yes_no and (flag := _flag(tidy) or _SHORT_FLAGS.get(tidy.casefold())):
         return yes_no[flag == NO]
-    return _SPELLINGS[attribute].get(plain(text), text)
+    return _SPELLINGS[attribute].get(plain(tidy), text)
+
+
+def is_spelling(attribute: str, text: str) -> bool:
+    """Say whether this is a known way to write one of the attribute's values."""
+    return plain(text) in _SPELLINGS[attribute]
 
 
 def _place(sheet: Sheet, column: str, value: str) -> str:

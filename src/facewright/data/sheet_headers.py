@@ -79,7 +79,7 @@ def find_layout(rows: list[list[str]], spaced: bool) -> Layout:
     def fits(at: int) -> bool:
         row = rows[at]
         if at and rows[at - 1][0].isdigit() and _reach(rows[at - 1]) == 1:
-            return _reach(row) in (width - 1, width)  # CelebA: a count, then the attributes
+            return True  # CelebA: a count, then the attributes
         if spaced and _reach(row) > width:
             return False
         return _filled(row) >= min(width, 2) and _reach(row) >= width - (width > 3)
@@ -96,10 +96,10 @@ def find_layout(rows: list[list[str]], spaced: bool) -> Layout:
         data = (at for at, row in enumerate(top) if _has_data(row, rows[at + 1 :], width))
         start = next(data, len(top) if any(map(_has_photo, rows)) else None)
         above = [at for at in range(len(top) if start is None else start) if fits(at)]
-        if start is not None:
-            above = [
-                at for at in above if not all(map(_VALUE.search, filter(None, rows[at][1:])))
-            ] or [at for at in above if _reach(rows[at]) == 1]
+        # "Our faces, 2024" is a title, however well it fits.
+        above = [
+            at for at in above if _filled(rows[at]) > 2 or not any(map(_VALUE.search, rows[at]))
+        ]
         if not above:
             return Layout(None, start or 0)
         at = max(above, key=lambda at: (_filled(rows[at]), -at if start is None else at))

@@ -1,6 +1,7 @@
 """The rows of a text table or a workbook, cut into cells, before any is known to be a header."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from python_calamine import CalamineError, CalamineWorkbook
 
 from facewright.arrays import IntArray
+from facewright.data.sheet_headers import FILE_NAME
 from facewright.errors import UserError
 
 SAMPLE_ROWS = 200
@@ -30,17 +32,29 @@ class Rows(NamedTuple):
     """Cut at spaces, so that an empty cell leaves no trace."""
 
 
+def _one_path(words: list[str]) -> bool:
+    """Tell "Ann Lee/1.jpg" from a list that has a label before its photo."""
+    *before, last = words
+    worded = not any(re.search(rf"{FILE_NAME}|\d", word) for word in before)
+    in_folder = re.search(FILE_NAME, last) and re.search(r"[/\\]", last)
+    return bool(worded and in_folder) and not last.startswith(tuple(before))
+
+
 def _separator(lines: list[str]) -> str | None:
     """Choose what cuts the most lines into the same number of cells; None for one column."""
     lines = list(islice((line for line in lines if line.strip('\t;,| \n"')), SAMPLE_ROWS))
+    if not lines:
+        return ","
     lines = lines[min(len(lines) // 2, max(len(lines) - 2, 0)) :]  # titles are in the first half
     for separators in ("\t;,|", " "):
         agreeing = {}
         for separator in separators:
             texts = [line.strip() for line in lines] if separator == " " else lines
-            rows = csv.reader(texts, delimiter=separator, skipinitialspace=True)
+            rows = list(csv.reader(texts, delimiter=separator, skipinitialspace=True))
+            if separator == " " and all(map(_one_path, filter(None, rows))):
+                continue
             widths = Counter(len(row) for row in rows if len(row) > 1)
-            if 2 * widths.total() > len(lines):
+            if 2 * widths.total() > len(rows):
                 agreeing[separator] = max(widths.values())
         if agreeing:
             return max(agreeing, key=agreeing.__getitem__)
@@ -107,7 +121,9 @@ def workbook_rows(path: Path) -> Iterator[Rows]:
     """Read the worksheet with the most rows: the others are taken for notes. Dates are ISO."""
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
+            sheets = (
+                book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            )
             values = max(sheets, key=lambda sheet: sheet.height).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise UserError(

@@ -1,5 +1,6 @@
 """Tables as people save them: text with any separator, workbooks and Parquet."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -76,9 +77,19 @@ def _columns(path: Path, rows: Rows, width: int | None) -> pa.Table:
 
 
 def _without_comments(rows: Rows) -> Rows:
-    comment = pc.match_substring_regex(pc.list_element(rows.cells, 0), r"^#(\s|#|$)")
+    comment = pc.match_substring_regex(pc.list_element(rows.cells, 0), r"^(#(\s|#|$)|```)")
     kept = ~comment.fill_null(False).to_numpy(zero_copy_only=False)
     return rows._replace(cells=rows.cells.filter(kept), lines=rows.lines[kept])
+
+
+def _data_rows(table: pa.Table) -> slice:
+    """Leave out a row of units under the header, and a row of totals at the foot."""
+    if len(table) < 2:
+        return slice(None)
+    first, last = ([cells[row].as_py() for cells in table.columns] for row in (0, -1))
+    units = all(re.fullmatch(r"\(\D*\)|\[\D*\]|-+", cell) for cell in first if cell)
+    totals = plain(next(filter(None, last))).rstrip(":") in ("total", "totals", "grandtotal")
+    return slice(int(units), len(table) - totals)
 
 
 def _assemble(path: Path, blocks: Iterator[Rows]) -> Sheet:
@@ -95,6 +106,8 @@ def _assemble(path: Path, blocks: Iterator[Rows]) -> Sheet:
     parts = [_columns(path, _without_comments(rows), width) for rows in chain([body], blocks)]
     table = pa.concat_tables(parts, promote_options="default")
     lines, table = table["line"].to_numpy(), table.drop_columns("line")
+    kept = _data_rows(table)
+    lines, table = lines[kept], table[kept]
     names = header or [""] * table.num_columns
     columns = [*table.columns, *[pa.nulls(len(lines), pa.string())] * len(names)]
     used = [(n, c) for n, c in zip(names, columns, strict=False) if n or c.null_count < len(c)]
