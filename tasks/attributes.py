@@ -16,7 +16,7 @@ def run(stage: StageRun) -> None:
     faces, labels = FaceSet.open(stage.dep("faces")), read_pinned_labels(stage.dep("labels"))
     attached = attach_attributes(faces.manifest, labels)
     with atomic(stage.out("attributes")) as folder:
-        write_attributes(folder, attached.attributes, len(faces))
+        write_attributes(folder, attached.attributes, len(faces), attached.per_person)
         write_unmatched(folder, attached.unmatched)
         write_conflicts(folder, attached.conflicts)
     stage.record(

@@ -2,11 +2,13 @@
 
 from dataclasses import asdict
 
+from facewright.attributes.attach import follow_moves
 from facewright.attributes.config import AttributesConfig
 from facewright.attributes.extend import extend_attributes
 from facewright.attributes.statistics import attribute_statistics, identity_sizes
-from facewright.attributes.table import read_attributes, write_attributes
+from facewright.attributes.table import read_attributes, read_per_person, write_attributes
 from facewright.attributes.vocabulary import ATTRIBUTES, NO, YES
+from facewright.cleaning.decisions import Reason
 from facewright.files import atomic
 from facewright.ingest.embeddings import load_embeddings
 from facewright.reports.findings import prefixed
@@ -17,17 +19,25 @@ from facewright.tasks.stage import StageRun
 def run(stage: StageRun) -> None:
     dataset, config = Dataset.open(stage), stage.param("attributes", AttributesConfig)
     people, kept = dataset.decisions.identities, dataset.decisions.kept
+    per_person = read_per_person(stage.dep("attributes"))
+    supplied = follow_moves(
+        read_attributes(stage.dep("attributes")),
+        per_person,
+        dataset.faces.identities,
+        people,
+        moved=dataset.decisions.reasons == Reason.MOVED,
+    )
     attributes, extensions = extend_attributes(
         dataset.faces.relabel(people),
         load_embeddings(stage.dep("teacher"))[0],
-        read_attributes(stage.dep("attributes")),
+        supplied,
         kept,
         models={name: stage.resolve(path) for name, path in config.models.items()},
         config=config,
         workers=stage.workers,
     )
     with atomic(stage.out("described")) as folder:
-        write_attributes(folder, attributes, len(people))
+        write_attributes(folder, attributes, len(people), per_person)
 
     sizes, metrics = identity_sizes(dataset.faces.identities, people[kept])
     statistics = attribute_statistics(attributes, people, kept, config.show)

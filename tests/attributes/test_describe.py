@@ -35,7 +35,7 @@ def test_spans_of_age_fall_in_their_bins_and_stray_text_is_not_shown():
 
 @pytest.fixture(scope="module")
 def root(orl_faces, orl_embeddings, orl_glasses, tmp_path_factory):
-    """Run both stages on ORL, with made-up values for each person, and every fourth face dropped."""
+    """Run both stages on ORL, with made-up people, a face moved and every fourth dropped."""
     root = tmp_path_factory.mktemp("described")
     people = [
         f"person_{n:02d},Secret{n},{20 + n},{'mf'[n % 2] if n > 1 else 'Secret'},"
@@ -51,6 +51,7 @@ def root(orl_faces, orl_embeddings, orl_glasses, tmp_path_factory):
     write_pinned_labels(root / "labels", pin_labels(sheets, config))
     decisions = Decisions.undecided(orl_faces.identities, 1)
     decisions.record(np.arange(0, len(orl_faces), 4), Reason.OUTLIER)
+    decisions.record(np.array([1]), Reason.MOVED, compared_with=orl_faces.identities[-1])
     decisions.save(root / "dataset" / DECISIONS)
     write_roles(root / "split", np.zeros(len(orl_faces), int))
     save_embeddings(root / "teacher", orl_embeddings, "offline")
@@ -76,6 +77,14 @@ def test_the_findings_count_what_the_tables_hold(root):
         assert counts["after"] == [Counter(kept)[value] for value in counts["bins"]]
     gaps = read_attributes(root / "attributes")["glasses"].null_count
     assert found.metrics["extended/glasses/model_labelled"] == gaps == 100
+
+
+def test_a_moved_face_takes_its_new_persons_values_and_keeps_its_own(root):
+    given, final = (
+        read_attributes(root / name).to_pylist() for name in ("attributes", "described")
+    )
+    assert final[1]["name"] == given[-1]["name"] != given[1]["name"]
+    assert (final[1]["yaw"], final[2]["name"]) == (given[1]["yaw"], given[2]["name"])
 
 
 def test_the_findings_hold_no_name_and_no_free_text(root):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from facewright.attributes.config import AttributesConfig
-from facewright.attributes.labels import read_labels
+from facewright.attributes.labels import pin_labels, read_labels
 from facewright.attributes.vocabulary import VOCABULARIES, as_numbers
 from facewright.errors import UserError
 
@@ -32,7 +32,8 @@ RESTORED = {"age": {"aliases": {"9-Mar": "3-9", "19-Oct": "10-19"}}}
         "Image ID,Age Group,SEX,Ethnicity,Eyeglasses\n1.jpg,3 to 9,m.,east_asian,TRUE\n"
         "2.jpg,41.0,F,Caucasian,0\n",
         "2\nAge Male Race Eyeglasses\n1.jpg 03-09 1 EastAsian 1\n2.jpg 41 -1 white -1\n",
-        ",file,age,gender,race,glasses\n0,1.jpg,3-9,man,East\xa0Asian,Y\n1,2.jpg,41 years,w,white,N\n",
+        ",file,age,gender,race,glasses\n0,1.jpg,3-9,man,East\xa0Asian,Y\n"
+        "1,2.jpg,41 years,w,white,N\n",
     ],
 )
 def test_every_spelling_gives_the_same_labels(read, text):
@@ -136,6 +137,14 @@ def test_columns_of_the_user_keep_their_values(read):
     found = read("label,Line,Home Town,Smiling,pose\na,007,Köln,-1,-30\n")
     expected = {"line_column": ["007"], "home_town": ["Köln"], "smiling": ["no"], "yaw": ["-30"]}
     assert found == {"label": ["a"], **expected}
+
+
+def test_a_sheet_that_would_add_nothing_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("file,label\n1.jpg,with_mask\n")
+    with pytest.raises(UserError, match="but no attribute"):
+        pin_labels([tmp_path / "a.csv"], AttributesConfig())
+    pinned = pin_labels([tmp_path / "a.csv"], AttributesConfig(columns={"label": "mask"}))
+    assert pinned["mask"].to_pylist() == ["yes"]
 
 
 @pytest.mark.parametrize("name", ["race", "gender"])

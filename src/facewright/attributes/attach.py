@@ -1,5 +1,6 @@
 """Gives each face what the sheets say about it, and its pose."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from facewright.arrays import BoolArray, IntArray
 from facewright.attributes.labels import PINNED_SCHEMA
 from facewright.attributes.matching import UNMATCHED, match_keys
-from facewright.attributes.pose import measure_angles, name_poses
+from facewright.attributes.pose import ANGLES, measure_angles, name_poses
 from facewright.attributes.vocabulary import ATTRIBUTES, as_numbers
 
 
@@ -21,6 +22,8 @@ class Attached:
     """The `sheet` and `line` of rows about no photo or person of the source."""
     conflicts: pa.Table
     """The `sheet`, `line` and `attribute` of values that another row contradicts."""
+    per_person: list[str]
+    """The attributes that only sheets of people give."""
 
 
 def _targets(labels: pa.Table, key: str, names: pa.Array) -> IntArray:
@@ -58,8 +61,13 @@ def attach_attributes(manifest: pa.Table, labels: pa.Table) -> Attached:
 
     places = labels.select(["sheet", "line"])
     conflicts = [places.slice(0, 0).append_column("attribute", pa.array([], pa.string()))]
-    columns = {}
+    columns, per_person = {}, []
     for name in sorted(set(labels.column_names) - set(PINNED_SCHEMA.names)):
+        if (
+            name not in ("pose", *ANGLES)
+            and not pc.count(labels[name].filter(by_photo >= 0)).as_py()
+        ):
+            per_person.append(name)
         chosen = np.full(len(person_of), UNMATCHED)
         for targets, count, of_faces in levels:
             speaker, disputed = _agreed(labels[name], targets, count)
@@ -86,4 +94,22 @@ def attach_attributes(manifest: pa.Table, labels: pa.Table) -> Attached:
         pa.table(columns).select(present),
         places.filter((by_person == UNMATCHED) & (by_photo == UNMATCHED)),
         pa.concat_tables(conflicts),
+        [name for name in per_person if name in present],
     )
+
+
+def follow_moves(
+    attributes: pa.Table,
+    per_person: Sequence[str],
+    labels: IntArray,
+    identities: IntArray,
+    moved: BoolArray,
+) -> pa.Table:
+    """Give a face that cleaning moved to another person that person's values."""
+    people, first = np.unique(labels, return_index=True)
+    rows = np.arange(len(labels))
+    rows[moved] = first[np.searchsorted(people, identities[moved])]
+    for name in per_person:
+        place = attributes.column_names.index(name)
+        attributes = attributes.set_column(place, name, attributes[name].take(rows))
+    return attributes

@@ -14,6 +14,7 @@ from facewright.attributes.config import AttributesConfig
 from facewright.attributes.values import canonical_values, is_spelling
 from facewright.attributes.vocabulary import VOCABULARIES
 from facewright.data.sheets import Sheet, read_sheet
+from facewright.errors import UserError
 
 PINNED_SCHEMA = pa.schema(
     {"sheet": pa.string(), "line": pa.int64(), "path": pa.string(), "label": pa.string()}
@@ -39,14 +40,16 @@ def _without_slips(sheet: Sheet, columns: Mapping[str, Column]) -> Sheet:
     Copies of VGGFace2's table have such rows. Which cell was lost is not known, so only the key
     and that word are kept.
     """
-    *_, before, last = ["", "", *sheet.table.column_names]
+    if sheet.table.num_columns < 3:
+        return sheet
+    before, last = sheet.table.column_names[-2:]
     meanings = {column.name: meaning for meaning, column in columns.items()}
-    if not before or meanings.get(before) in KEYS or meanings.get(last) not in VOCABULARIES:
+    if meanings.get(before) in KEYS or meanings.get(last) not in VOCABULARIES:
         return sheet
     table, attribute = sheet.table, meanings[last]
     short = table[last].is_null()
     is_number = pc.utf8_is_digit(table[before])
-    if not pc.all(is_number.filter(pc.invert(short))).as_py():
+    if not pc.all(is_number.filter(pc.invert(short)), min_count=0).as_py():
         return sheet
     words = pc.unique(table[before].filter(pc.and_(short, pc.invert(is_number)))).to_pylist()
     stray = pa.array([word for word in words if is_spelling(attribute, word)], pa.string())
@@ -80,6 +83,11 @@ def pin_labels(files: Sequence[Path], config: AttributesConfig) -> pa.Table:
     tables = [PINNED_SCHEMA.empty_table()]
     for number, file in enumerate(files, 1):
         labels = read_labels(file, config)
+        if not labels.attributes:
+            raise UserError(
+                f"{file}: has photos or people, but no attribute. Take it out of "
+                'attributes.sheets, or name the column, as in: attributes.columns={"label": "mask"}'
+            )
         table = labels.table.select(["line", labels.keyed_by, *labels.attributes])
         name = file.name if names[file.name] == 1 else f"{file.name} (sheet {number})"
         tables.append(table.append_column("sheet", pa.repeat(name, len(table))))

@@ -70,4 +70,4 @@ def match_keys(keys: pa.ChunkedArray, names: pa.Array) -> IntArray:
         found[waiting[shared | (claims[places[at]] > 1)]] = _AMBIGUOUS
         if not np.any(found == UNMATCHED):
             break
-    return np.r_[np.maximum(found, UNMATCHED), UNMATCHED][_places(keys, distinct)]
+    return np.append(np.maximum(found, UNMATCHED), UNMATCHED)[_places(keys, distinct)]

@@ -1,5 +1,6 @@
 """The stored attributes of a FaceSet, and the pinned labels that they come from."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,8 +20,16 @@ def read_pinned_labels(file: Path) -> pa.Table:
     return read_table(file, "labels", _VERSION)[0]
 
 
-def write_attributes(folder: Path, attributes: pa.Table, faces: int) -> None:
-    write_table(folder / _FACES, attributes, "attributes", _VERSION, faces=faces)
+def write_attributes(
+    folder: Path, attributes: pa.Table, faces: int, per_person: Sequence[str] = ()
+) -> None:
+    """`per_person` names the columns that describe a face's person, and not the photo."""
+    facts = {"faces": faces, "per_person": list(per_person)}
+    write_table(folder / _FACES, attributes, "attributes", _VERSION, **facts)
+
+
+def read_per_person(folder: Path) -> list[str]:
+    return list(read_table(folder / _FACES, "attributes", _VERSION)[1]["per_person"])
 
 
 def read_attributes(folder: Path) -> pa.Table:

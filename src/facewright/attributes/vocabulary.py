@@ -48,4 +48,4 @@ def as_numbers(column: pa.Array | pa.ChunkedArray) -> FloatArray:
     """Read a column as numbers: a span is its middle, "70+" is 70, and anything else is NaN."""
     distinct = pc.unique(column)
     numbers = np.array([_number(text or "") for text in distinct.to_pylist()], np.float32)
-    return numbers[np.asarray(pc.index_in(column, distinct))]
+    return numbers[np.asarray(pc.index_in(column, distinct), np.int64)]

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -66,7 +65,8 @@ def _distribution(title: str, distribution: Mapping[str, Any]) -> Figure:
         axes.bar(places + shift, np.divide(distribution[when], max(total, 1)), 0.4, label=label)
     axes.set_xticks(places, list(map(_literal, bins)))
     if len(bins) * max(map(len, bins)) > 65:
-        setp(axes.get_xticklabels(), rotation=30, ha="right", rotation_mode="anchor")
+        for tick in axes.get_xticklabels():
+            tick.set(rotation=30, ha="right", rotation_mode="anchor")
         figure.subplots_adjust(bottom=0.27)
     axes.set_ylim(top=axes.get_ylim()[1] * 1.2)
     axes.set_yticks([tick for tick in axes.get_yticks() if tick <= min(axes.get_ylim()[1], 1.001)])
