@@ -9,8 +9,9 @@ from pydantic import TypeAdapter
 
 from facewright.errors import UserError
 from facewright.reports.findings import Findings
+from facewright.workspace.inputs import source_locations
 from facewright.workspace.key import load_key
-from facewright.workspace.preflight import source_locations, workspace_pack
+from facewright.workspace.preflight import workspace_pack
 
 if TYPE_CHECKING:
     from facewright.lineage.tracking import Run

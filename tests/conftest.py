@@ -40,9 +40,9 @@ def offline_pack():
 @pytest.fixture(scope="session")
 def orl_faces(orl_source, offline_pack, tmp_path_factory):
     """The ORL photos as a FaceSet."""
-    from facewright.data.listing import list_source
     from facewright.ingest.config import IngestConfig
     from facewright.ingest.photos import ingest_photos
+    from facewright.sources.listing import list_source
 
     out = tmp_path_factory.mktemp("orl_faces") / "faces"
     listing = list_source(orl_source)
