@@ -25,9 +25,13 @@ from facewright.workspace.preflight import pinned_settings
 _LAZY = (
     "mlflow.store.tracking.sqlalchemy_store",
     "mlflow.store.model_registry.sqlalchemy_store",
-    "dvc.repo.reproduce",
-    "dvc.parsing",
+    "dvc.cachemgr",
     "dvc.dvcfile",
+    "dvc.parsing",
+    "dvc.repo.index",
+    "dvc.repo.reproduce",
+    "dvc.utils.strictyaml",
+    "ruamel.yaml",
     "scmrepo.git.backend.dulwich",
 )
 
@@ -61,6 +65,8 @@ def serve(workspace: Workspace, stages: list[str]) -> None:
     gc.disable()
     for module in (*_LAZY, *(stage_module(name) for name in stages if ":" not in name)):
         importlib.import_module(module)
+    if "torch" in sys.modules:
+        importlib.import_module("torch._dynamo")  # the first optimiser would
     gc.freeze()
     gc.enable()
     for line in sys.stdin:
