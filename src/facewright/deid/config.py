@@ -32,7 +32,7 @@ class GeneratorConfig(RunConfig):
     """How much that face must match the photo in local structure."""
     roughness_weight: float = Field(default=1.5, ge=0)
     """How much streaks and specks cost in a new face. Less gives sharper faces, and more flaws."""
-    identity_weight: float = Field(default=0.12, ge=0)
+    identity_weight: float = Field(default=0.08, ge=0)
     """How much a new face must show its target identity, in the guide's eyes."""
     separation_weight: float = Field(default=0.15, ge=0)
     """How much a new face must keep away from its original and from every training person."""

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from facewright.arrays import CROP_SIZE
 from facewright.deid.identity_space import IdentitySpace
+from facewright.deid.networks import EYES_TO_MOUTH, halve
 from facewright.training.batches import mirror
 
 _WINDOW = 7
@@ -49,11 +50,15 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
     return (brightness * structure).mean()
 
 
-def roughness(images: Tensor) -> Tensor:
-    """Give the mean size of second differences: high for streaks and specks, zero for shading."""
+def _curvature(images: Tensor) -> Tensor:
     across, down = images.diff(dim=3), images.diff(dim=2)
     bends = across.diff(dim=3), down.diff(dim=2), down.diff(dim=3)
     return torch.stack([bend.abs().mean() for bend in bends]).sum()
+
+
+def roughness(corrections: Tensor) -> Tensor:
+    """Measure streaks and specks anywhere, and blotches on the features. Even shading is free."""
+    return _curvature(corrections) + _curvature(halve(corrections[EYES_TO_MOUTH]))
 
 
 def identity_losses(

@@ -13,9 +13,12 @@ SIZE = CROP_SIZE // 2
 """Both networks work at half resolution. It is four times cheaper, and leaves no room for the
 finest patterns with which a generator would fool its guide without changing the face."""
 
+EYES_TO_MOUTH = (..., slice(20, 52), slice(14, 42))
+"""Where the features are, at that resolution."""
+
 _SLOPE = 0.2
 _STYLE = 128
-_BEND_SCALE, _CORRECTION_SCALE, _DETAIL_SCALE = 0.03, 0.25, 4.0
+_BEND_SCALE, _CORRECTION_SCALE, _DETAIL_SCALE = 0.015, 0.25, 4.0
 """These relate shifts, corrections and detail, which are all small, to features of unit size."""
 _FULL_COLOUR = 0.01
 """The mean chroma of a photo's surroundings from which it counts as a colour photo."""
@@ -87,30 +90,30 @@ class UNet(nn.Module):
         self.downs = nn.ModuleList(_conv(fine, coarse, 2) for fine, coarse in pairwise(widths))
         self.style = nn.Linear(len(sketches) - 1 + widths[-1], _STYLE)
         self.ups = nn.ModuleList(_Up(coarse, fine) for coarse, fine in pairwise(widths[::-1]))
-        self.bend, self.correct = _conv(widths[-2], 2), _conv(width, 3)
+        self.bend, self.correct = _conv(widths[-1], 2), _conv(width, 3)
         for parameter in (*self.bend.parameters(), *self.correct.parameters()):
             nn.init.zeros_(parameter)
 
-    def _decode(self, inputs: Tensor, identity: Tensor) -> list[Tensor]:
-        """Give the decoder's features at 7, 14, 28 and 56 pixels."""
+    def _decode(self, inputs: Tensor, identity: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the U-Net's features at its bottom (7 pixels across) and at its end (56)."""
         skips = [_activate(self.enter(inputs.contiguous(memory_format=torch.channels_last)))]
         for down in self.downs:
             skips.append(_activate(down(skips[-1])))
-        levels = [skips.pop()]
-        style = _activate(self.style(torch.cat([identity, levels[0].mean((2, 3))], dim=1)))
+        coarse = features = skips.pop()
+        style = _activate(self.style(torch.cat([identity, coarse.mean((2, 3))], dim=1)))
         for up in self.ups:
-            levels.append(up(levels[-1], skips.pop(), style))
-        return levels
+            features = up(features, skips.pop(), style)
+        return coarse, features
 
     def paint(self, blanked: Tensor, identity: Tensor) -> tuple[Tensor, Tensor]:
         """Give the crops, and the (faces, 3, 56, 56) corrections added to their sketches."""
         context = halve(blanked)
         sketch = (self.sketches[0] + identity @ self.sketches[1:]).view(-1, 3, SIZE, SIZE)
-        levels = self._decode(torch.cat([context, sketch], dim=1), identity)
-        shifts = F.interpolate(self.bend(levels[1]).float(), scale_factor=4, mode="bilinear")
+        coarse, fine = self._decode(torch.cat([context, sketch], dim=1), identity)
+        shifts = F.interpolate(self.bend(coarse).float(), scale_factor=8, mode="bilinear")
         grid = self.grid + _BEND_SCALE * shifts.permute(0, 2, 3, 1)
-        bent = F.grid_sample(sketch, grid, padding_mode="border", align_corners=False)
-        correction = _CORRECTION_SCALE * self.correct(levels[-1]).float().contiguous()
+        bent = F.grid_sample(sketch, grid, "bicubic", "border", align_corners=False)
+        correction = _CORRECTION_SCALE * self.correct(fine).float().contiguous()
         face = _colour_like(context, bent + correction)
         return blanked + self.mask * (self.enlarge @ face @ self.enlarge.T), correction
 

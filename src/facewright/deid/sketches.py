@@ -5,19 +5,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from facewright.data.faceset import FaceSet
-from facewright.deid.networks import SIZE, halve
+from facewright.deid.networks import EYES_TO_MOUTH, SIZE, halve
 from facewright.training.batches import to_images
 
 _FACES_PER_READ = 256
-_RIDGE_FACES = 100.0
+_RIDGE_FACES = 300.0
 """A sketch fitted to few faces is drawn towards the average one, which limits ghosts."""
 _SHARPENING = 1.2
-_EYES_TO_MOUTH = (..., slice(20, 52), slice(14, 42))
 
 
 def _frontal_weights(images: Tensor) -> Tensor:
     """Weigh symmetric faces most, with a mean of 1. Turned ones would blur an average."""
-    edges = images[_EYES_TO_MOUTH].mean(1).diff(dim=1)
+    edges = images[EYES_TO_MOUTH].mean(1).diff(dim=1)
     symmetry = F.cosine_similarity(edges.flatten(1), edges.flip(2).flatten(1))
     weights = (symmetry.argsort(stable=True).argsort() + 1.0) ** 3
     return weights / weights.mean()

@@ -57,10 +57,12 @@ def _doubts(figures: dict[str, float], config: AuditConfig) -> list[str]:
 
 def rule(figures: dict[str, float], config: AuditConfig) -> Ruling:
     """Hold the figures to their limits. A leak that was seen fails even a doubtful audit."""
+    # Among few people, the nearest two of them are already more than the usual share.
+    lookalikes = min(max(LOOKALIKE_SHARE, 2 / figures["people"]), 1)
     chances_and_margins = {
         "reidentification": (figures["false_accept_rate"], config.max_reidentification),
         "rank1": (figures["rank1_chance"], config.max_rank1),
-        "impersonation": (LOOKALIKE_SHARE, config.max_impersonation),
+        "impersonation": (lookalikes, config.max_impersonation),
     }
     faults, limits = [], {}
     for prefix, group in _GROUPS.items():
@@ -82,8 +84,8 @@ def rule(figures: dict[str, float], config: AuditConfig) -> Ruling:
     # To a recogniser that cannot tell people apart, any face may look like the original.
     if not doubts and (exposed := figures["exposed_faces"]):
         faults.append(
-            f"Released faces as like their original as two photos of one person usually are: "
-            f"{exposed:.0f}. There must be none."
+            f"{exposed:.0f} of the released faces are as like their original as two photos of "
+            "one person usually are. None may be."
         )
     verdict: Verdict = "failed" if faults else "inconclusive" if doubts else "passed"
     return Ruling(verdict, faults + doubts, limits)
