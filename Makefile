@@ -19,7 +19,8 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-format: $(VENV)/.dev
+format: $(VENV)/.dev ## Format the code, and rewrite the table of settings
+	$(BIN)/python docs/settings_table.py
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
