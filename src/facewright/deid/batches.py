@@ -1,4 +1,4 @@
-"""The pieces in which candidates and releases are made and read."""
+"""The pieces in which faces are read, and candidates and releases are written."""
 
 import pyarrow as pa
 

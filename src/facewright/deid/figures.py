@@ -13,6 +13,7 @@ LOOKALIKE_SHARE = 0.05
 """A face impersonates somebody if it is nearer to them than all but this share of the originals
 are to their nearest stranger."""
 
+_RARE = 0.999
 _BINS = 60
 
 
@@ -77,7 +78,12 @@ def measure(
     own = np.einsum("ij,ij->i", inspection.released, originals)
     if len(before.genuine):
         # Averages would hide a few faces that came through as they were.
-        figures["exposed_faces"] = float(np.count_nonzero(own >= np.median(before.genuine)))
+        # The second bar keeps false alarms as rare among millions of faces as among hundreds.
+        bars = (
+            np.median(before.genuine),
+            np.quantile(released.nearest_stranger, _RARE, method="higher"),
+        )
+        figures["exposed_faces"] = float(np.count_nonzero(own >= max(bars)))
     scores = {
         "its own original": own,
         "the nearest original of anybody else": released.nearest_stranger,

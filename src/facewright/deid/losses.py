@@ -19,7 +19,7 @@ _LEAST_GAP = 0.01
 def vary(images: Tensor) -> Tensor:
     """Mirror half of the images, and change each one's contrast and brightness a little."""
     contrast, brightness = torch.rand(2, len(images), 1, 1, 1, device=images.device) - 0.5
-    return (mirror(images) * (1 + 0.3 * contrast) + 0.2 * brightness).clamp(-1, 1)
+    return torch.clamp(mirror(images) * (1 + 0.3 * contrast) + 0.2 * brightness, -1, 1)
 
 
 def _resampler(count: int, device: torch.device) -> Tensor:
@@ -27,7 +27,7 @@ def _resampler(count: int, device: torch.device) -> Tensor:
     pixels = torch.arange(CROP_SIZE, device=device)
     first, last = _JITTER_PIXELS * (2 * torch.rand(2, count, 1, device=device) - 1)
     sources = (pixels + first + (last - first) * pixels / CROP_SIZE).clamp(0, CROP_SIZE - 1)
-    return (1 - (sources[:, None, :, None] - pixels).abs()).clamp(min=0)
+    return F.relu(1 - (sources[:, None, :, None] - pixels).abs())
 
 
 def jitter(images: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
     # Brightness is compared from black, not from the grey that is zero here.
     brightness = 1 - (mean_x - mean_y) ** 2 / (apart + 2 * (mean_x + mean_y + 1) + _SSIM_FLOORS[0])
     structure = (2 * (product - joint) + _SSIM_FLOORS[1]) / (squares - apart + _SSIM_FLOORS[1])
-    return (brightness * structure).mean()
+    return torch.mean(brightness * structure)
 
 
 def _curvature(images: Tensor) -> Tensor:

@@ -144,4 +144,4 @@ class Discriminator(nn.Module):
         for down, head in zip(self.downs, self.heads, strict=True):
             features = _activate(down(features))
             scores.append((features * head).sum(1, keepdim=True))
-        return 0.5 + halve(scores[0]) + scores[1]
+        return torch.add(halve(scores[0]), scores[1]) + 0.5

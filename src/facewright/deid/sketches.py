@@ -1,14 +1,15 @@
 """The generator's starting point: a face that is linear in the identity vector."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from facewright.data.faceset import FaceSet
+from facewright.deid.batches import spans
 from facewright.deid.networks import EYES_TO_MOUTH, SIZE, halve
 from facewright.training.batches import to_images
 
-_FACES_PER_READ = 256
 _RIDGE_FACES = 300.0
 """A sketch fitted to few faces is drawn towards the average one, which limits ghosts."""
 _SHARPENING = 1.2
@@ -25,8 +26,8 @@ def _frontal_weights(images: Tensor) -> Tensor:
 def fit_sketches(faces: FaceSet, vectors: Tensor) -> Tensor:
     """Regress halved crops on their identity vectors, giving (1 + dims, 3, 56, 56)."""
     images = torch.empty(len(faces), 3, SIZE, SIZE)
-    for rows in torch.arange(len(faces)).split(_FACES_PER_READ):
-        images[rows] = halve(to_images(faces.crops(rows.numpy())))
+    for rows in spans(len(faces)):
+        images[rows] = halve(to_images(faces.crops(np.arange(len(faces))[rows])))
     design = F.pad(vectors, (1, 0), value=1.0)
     weighted = design.T * _frontal_weights(images)
     ridge = torch.diag(F.pad(torch.full(vectors.shape[1:], _RIDGE_FACES), (1, 0)))
