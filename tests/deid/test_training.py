@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from facewright.deid.audit import audit_release
 from facewright.deid.candidate import make_candidate
 from facewright.deid.config import AuditConfig, GeneratorConfig, suggest_steps
-from facewright.deid.generator import GENERATOR_FILE
+from facewright.deid.generator import GENERATOR_FILE, Generator
 from facewright.deid.identity_space import fit_space, sample_faces
 from facewright.deid.losses import identity_losses, jitter, roughness, ssim
 from facewright.deid.training import train_generator
@@ -97,18 +97,19 @@ def test_a_resumed_run_gives_the_same_bytes(few, offline_pack, quick, generator,
 def test_a_short_training_learns_and_gives_new_people(few, offline_pack, tmp_path):
     faces, embeddings = few
     unseen = np.isin(faces.identities, faces.identities[:8])
-    config = GeneratorConfig(steps=50, width=8, batch_size=4)
-    losses = []
-    train_generator(
-        faces.select(~unseen),
-        embeddings[~unseen],
-        offline_pack.recogniser,
-        tmp_path / "generator",
-        config,
-        log=lambda _, values: losses.append(values["reconstruction_loss"]),
-    )
-    assert np.mean(losses[-10:]) < 0.9 * np.mean(losses[:10])
-    candidate = make_candidate(faces, tmp_path / "generator", b"key", tmp_path / "candidate")
+    seen, known = faces.select(~unseen), embeddings[~unseen]
+    sample = sample_faces(seen.identities, seed=0)
+    space = fit_space(known[sample], seen.identities[sample], 48)
+    crops, own = seen.crops(np.arange(len(seen))), space.vectors(torch.tensor(known)).numpy()
+
+    def error_after(steps):
+        config = GeneratorConfig(steps=steps, width=8, batch_size=4)
+        train_generator(seen, known, offline_pack.recogniser, tmp_path / str(steps), config)
+        rebuilt = Generator(tmp_path / str(steps)).replace_faces(crops, own)
+        return np.abs(rebuilt.astype(float) - crops).mean()
+
+    assert error_after(80) < 0.9 * error_after(1)
+    candidate = make_candidate(faces, tmp_path / "80", b"key", tmp_path / "candidate")
     # Any blend of only ten people looks like one of them.
     limits = AuditConfig(max_impersonation=1)
     audit = audit_release(faces, embeddings, candidate, unseen, offline_pack, limits)
