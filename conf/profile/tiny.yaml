@@ -5,5 +5,5 @@ student: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
 train: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
 evaluate: {resamples: 100, latency_images: 3}
 deid: {steps: 2, batch_size: 2, width: 4, device: cpu, precision: fp32}
-# An untrained generator draws no faces. The limits on re-identification still hold.
-audit: {min_detection: 0, max_impersonation: 1}
+# An untrained generator draws a blend of the training people. The other limits still hold.
+audit: {max_impersonation: 1}

@@ -90,7 +90,7 @@ def measure(
     }
     among = {"originals": before.genuine, "released faces": after.genuine}
     histograms = {
-        "Cosine of a released face to": _histogram(scores),
-        "Cosine of two faces of one person, among": _histogram(among),
+        "Released faces against the originals": _histogram(scores),
+        "Two faces of one person": _histogram(among),
     }
     return Measurements(figures, histograms)
