@@ -6,6 +6,7 @@ from torch import Tensor
 
 from facewright.arrays import CROP_SIZE
 from facewright.deid.identity_space import IdentitySpace
+from facewright.deid.networks import EYES_TO_MOUTH, halve
 from facewright.training.batches import mirror
 
 _WINDOW = 7
@@ -18,7 +19,7 @@ _LEAST_GAP = 0.01
 def vary(images: Tensor) -> Tensor:
     """Mirror half of the images, and change each one's contrast and brightness a little."""
     contrast, brightness = torch.rand(2, len(images), 1, 1, 1, device=images.device) - 0.5
-    return (mirror(images) * (1 + 0.3 * contrast) + 0.2 * brightness).clamp(-1, 1)
+    return torch.clamp(mirror(images) * (1 + 0.3 * contrast) + 0.2 * brightness, -1, 1)
 
 
 def _resampler(count: int, device: torch.device) -> Tensor:
@@ -26,7 +27,7 @@ def _resampler(count: int, device: torch.device) -> Tensor:
     pixels = torch.arange(CROP_SIZE, device=device)
     first, last = _JITTER_PIXELS * (2 * torch.rand(2, count, 1, device=device) - 1)
     sources = (pixels + first + (last - first) * pixels / CROP_SIZE).clamp(0, CROP_SIZE - 1)
-    return (1 - (sources[:, None, :, None] - pixels).abs()).clamp(min=0)
+    return F.relu(1 - (sources[:, None, :, None] - pixels).abs())
 
 
 def jitter(images: Tensor) -> Tensor:
@@ -46,14 +47,18 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
     # Brightness is compared from black, not from the grey that is zero here.
     brightness = 1 - (mean_x - mean_y) ** 2 / (apart + 2 * (mean_x + mean_y + 1) + _SSIM_FLOORS[0])
     structure = (2 * (product - joint) + _SSIM_FLOORS[1]) / (squares - apart + _SSIM_FLOORS[1])
-    return (brightness * structure).mean()
+    return torch.mean(brightness * structure)
 
 
-def roughness(images: Tensor) -> Tensor:
-    """Give the mean size of second differences: high for streaks and specks, zero for shading."""
+def _curvature(images: Tensor) -> Tensor:
     across, down = images.diff(dim=3), images.diff(dim=2)
     bends = across.diff(dim=3), down.diff(dim=2), down.diff(dim=3)
     return torch.stack([bend.abs().mean() for bend in bends]).sum()
+
+
+def roughness(corrections: Tensor) -> Tensor:
+    """Measure streaks and specks anywhere, and blotches on the features. Even shading is free."""
+    return _curvature(corrections) + _curvature(halve(corrections[EYES_TO_MOUTH]))
 
 
 def identity_losses(
