@@ -34,4 +34,6 @@ $(BIN)/python:
 $(VENV)/.demo $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into $(VENV). The first time takes a few minutes."
 	$(INSTALL) --editable ".[$(subst .,,$(@F))]"
+	@# The tests compare against insightface, whose own requirements would replace headless OpenCV.
+	$(if $(filter .dev,$(@F)),$(INSTALL) --no-deps insightface)
 	@touch $@

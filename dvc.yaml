@@ -17,7 +17,7 @@ stages:
     desc: Detect and align the main face of every photo.
     cmd: python -m facewright.tasks ingest
     deps: [inputs/listing.parquet, inputs/salt]
-    params: [ingest, pins.detector, pins.code.ingest]
+    params: [ingest, pins.detector, pins.recogniser, pins.code.ingest]
     outs: [out/faces]
     metrics: [metrics/ingest.json]
 
@@ -33,7 +33,7 @@ stages:
     desc: Stop unless the ingested faces meet expectations.
     cmd: python -m facewright.tasks validate_raw
     deps: [out/faces, out/attributes]
-    params: [quality.raw, pins.baseline, pins.code.validate_raw]
+    params: [quality.raw, quality.columns, pins.baseline, pins.code.validate_raw]
     outs: [out/gates/raw]
     metrics: [metrics/validate_raw.json]
 
@@ -89,7 +89,7 @@ stages:
     desc: Stop unless the cleaned dataset meets expectations.
     cmd: python -m facewright.tasks validate_clean
     deps: [out/faces, out/split.parquet, out/dataset, out/attributes]
-    params: [quality.clean, pins.baseline, pins.code.validate_clean]
+    params: [quality.clean, quality.columns, pins.baseline, pins.code.validate_clean]
     outs: [out/gates/clean]
     metrics: [metrics/validate_clean.json]
 

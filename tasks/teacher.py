@@ -30,7 +30,7 @@ class LaterRound(Config):
 def run(stage: StageRun) -> None:
     if stage.round == 1:
         faces, model = FaceSet.open(stage.dep("faces")), stage.pack().recogniser
-        _appoint(stage, model, embed_faces(faces, model, stage.workers))
+        _appoint(stage, model, embed_faces(faces, model, stage.workers, stage.cache))
         stage.record({"faces": len(faces)}, teacher="pack")
     elif (stage.dep(str(stage.round - 1)) / "teacher" / KEPT_ON).exists():
         _keep_on(stage)

@@ -97,8 +97,11 @@ def first_run(orl_source, tmp_path_factory):
     for label in ODD_NAMES:
         shutil.copy(root / "photos" / label / "0.png", root / "photos" / label / "copy.png")
     (root / "photos" / labels[3] / "broken.jpg").write_bytes(b"\xff\xd8\xff not a photo")
+    rows = [f"{label};{'MF'[n % 2]};Secret Town {n}" for n, label in enumerate(labels)]
+    (root / "people.csv").write_text("\r\n".join(["Name;Gender;Home", *rows]), "utf-8-sig")
     init = [BIN / "facewright", "init", root, "--source", root / "photos", "--models", "offline"]
-    subprocess.run([*init, "profile=tiny"], check=True, capture_output=True)
+    settings = ["profile=tiny", "attributes.sheets=[people.csv]", "--licence", "Research only"]
+    subprocess.run([*init, *settings], check=True, capture_output=True)
 
     trace = root.parent / "trace"
     watch = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,bind", "-s0"]

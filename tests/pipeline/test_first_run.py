@@ -12,11 +12,13 @@ import pytest
 import yaml
 
 from facewright.data.faceset import FaceSet
+from facewright.attributes.table import read_attributes
 from facewright.models.embed import Recogniser
+from facewright.sources.listing import list_source
 
 STAGES = [
-    *("ingest", "validate_raw", "split", "teacher@1", "clean@1", "teacher@2", "clean@2"),
-    *("deduplicate", "validate_clean", "train", "evaluate", "latency"),
+    *("ingest", "attributes", "validate_raw", "split", "teacher@1", "clean@1", "teacher@2", "clean@2"),
+    *("deduplicate", "describe", "validate_clean", "train", "evaluate", "latency"),
     *("train_deid", "candidate", "audit", "release", "report"),
 ]
 
@@ -114,9 +116,28 @@ def test_no_name_or_key_reaches_git_mlflow_or_prefect(first_run):
     tracked = [f for tool in ("mlflow", "prefect") for f in root.glob(f".facewright/{tool}/**/*")]
     secrets = [label.encode() for label in first_run.labels if len(label) > 6]
     secrets += [(root / f).read_bytes().strip() for f in (".facewright/release.key", "inputs/salt")]
+    secrets.append(b"Secret Town")
     for file in filter(Path.is_file, [*in_git, *tracked, *root.glob("out/release/**/*")]):
         content = file.read_bytes()
         assert not [secret for secret in secrets if secret in content], file
+
+
+def test_the_sheets_attributes_reach_the_faces_and_the_report(first_run):
+    out = first_run.project.root / "out"
+    labels = FaceSet.open(out / "faces").column("label").to_pylist()
+    expected = [("male", "female")[first_run.labels.index(label) % 2] for label in labels]
+    assert read_attributes(out / "described")["gender"].to_pylist() == expected
+    assert 'id="statistics"' in (out / "report/report.html").read_text()
+
+
+@pytest.mark.parametrize(("what", "layout"), [("dataset", "recordio"), ("release", "webdataset")])
+def test_an_export_is_a_source_with_every_face(first_run, tmp_path, what, layout):
+    first_run.project.json("export", what, tmp_path / "export", "--format", layout, "--role=all")
+    listing = list_source(tmp_path / "export")
+    assert len(listing) == listing["reason"].null_count == first_run.result["summary"]["kept"]
+    names = set(listing["label"].to_pylist()) & set(first_run.labels)
+    assert len(names) == (16 if what == "dataset" else 0)
+    assert "Research only" in (tmp_path / "export/datasheet.md").read_text()
 
 
 def test_a_run_tries_no_address_but_loopback(first_run):

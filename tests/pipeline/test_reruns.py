@@ -38,12 +38,14 @@ def test_a_deid_setting_reruns_only_what_follows_and_going_back_is_free(project)
     assert project.hashes() == hashes
 
 
-def test_changing_a_stages_code_reruns_that_stage_alone(project, tmp_path):
+def test_changed_code_reruns_its_stage_and_a_new_baseline_only_the_gates(project, tmp_path):
+    project.json("accept", "--reason", "The first version")
     package = tmp_path / "site" / "facewright"
     shutil.copytree(Path(facewright.__file__).parent, package)
     with (package / "tasks/split.py").open("a") as module:
         module.write("\nprint('edited')\n")
-    assert project.ran(PYTHONPATH=str(package.parent)) == ["split"]
+    ran = project.ran(PYTHONPATH=str(package.parent))
+    assert ran == ["validate_raw", "split", "validate_clean", "report"]
 
 
 def test_plain_dvc_repro_gives_the_same_outputs_and_is_tracked(project, first_run):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from facewright import __version__
-from facewright.cli import one_shot, workspace
+from facewright.cli import export, one_shot, validate, workspace
 from facewright.errors import StageCrashedError, UserError
 
 # Rich's help pages would take longer to import than all the rest.
@@ -22,7 +22,8 @@ evaluate = typer.Typer(no_args_is_help=True, help="Score a recogniser on a bench
 
 for command in (workspace.demo, workspace.init, workspace.run, workspace.status, workspace.ui):
     app.command()(command)
-app.command()(one_shot.embed)
+for command in (export.export, validate.accept, one_shot.embed, validate.validate):
+    app.command()(command)
 evaluate.command()(one_shot.pairs)
 app.add_typer(evaluate, name="evaluate")
 

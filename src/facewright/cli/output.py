@@ -17,7 +17,8 @@ Models = Annotated[
     typer.Option(
         "--models",
         metavar="PACK",
-        help="opencv, offline, or an ONNX recogniser. By default opencv, if it can be downloaded.",
+        help="opencv, offline, an InsightFace folder or an ONNX recogniser. "
+        "By default opencv, if it can be downloaded.",
     ),
 ]
 

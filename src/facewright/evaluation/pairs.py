@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from facewright.data.pair_lists import read_pair_list
+from facewright.evaluation.pair_lists import read_pair_list
 from facewright.evaluation.folds import fold_accuracies
 from facewright.evaluation.rates import rate_key, supported_rates, threshold_at
 from facewright.ingest.folder import embed_photos

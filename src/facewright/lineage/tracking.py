@@ -27,7 +27,7 @@ ORIGIN_TAG = "facewright.made_by_run"
 _RESULT_TAG = "facewright.result"
 
 
-def metric_name(name: str) -> str:
+def _safe(name: str) -> str:
     """Replace what MLflow refuses in a name, such as the @ of a round."""
     return re.sub(r"[^\w./ -]", "_", name)
 
@@ -42,18 +42,20 @@ class Run:
     def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
         metrics = [
-            Metric(metric_name(name), float(value), now, step)
+            Metric(_safe(name), float(value), now, step)
             for name, value in values.items()
             if math.isfinite(value)
         ]
         self.client.log_batch(self.id, metrics=metrics)
 
     def log_params(self, tree: Mapping[str, Any]) -> None:
-        params = [Param(name, str(value)) for name, value in flatten(tree).items()]
+        # Two names that differ only in refused characters become one; config.yaml has both.
+        values = {_safe(name): str(value) for name, value in flatten(tree).items()}
+        params = [Param(name, value) for name, value in values.items()]
         self.client.log_batch(self.id, params=params)
 
     def log_file(self, name: str, content: bytes) -> None:
-        folder, _, file = metric_name(name).rpartition("/")
+        folder, _, file = _safe(name).rpartition("/")
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, file).write_bytes(content)
             self.client.log_artifact(self.id, str(Path(scratch, file)), folder or None)

@@ -1,6 +1,5 @@
 """Before the graph: check the settings and the source, and pin what DVC cannot see."""
 
-import json
 import logging
 import shutil
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from facewright.sources.config import MAIN
 from facewright.sources.entries import UnreachableSourceError
 from facewright.sources.listing import list_sources
 from facewright.workspace import auto
+from facewright.workspace.baseline import baseline_pin
 from facewright.workspace.code import code_hash
 from facewright.workspace.compose import compose_settings
 from facewright.workspace.inputs import (
@@ -84,9 +84,8 @@ def read_listing(path: Path) -> pa.Table:
 
 def workspace_pack(workspace: Workspace, settings: Settings) -> Pack:
     """Find the pack. A path in the settings starts at the workspace."""
-    file = find_file(workspace, settings.models.pack)
-    is_path = "/" in settings.models.pack or file.suffix
-    return find_pack(str(file) if is_path else settings.models.pack)
+    name = settings.models.pack
+    return find_pack(name if name in ("offline", "opencv") else str(find_file(workspace, name)))
 
 
 def round_pins(settings: Settings) -> dict[str, Any]:
@@ -103,7 +102,7 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     values = compose_settings(workspace.config.parent, overrides)
     resolved = load_yaml(workspace.resolved)
     settings = check_settings(auto.fill(values, resolved), overrides)
-    baseline = _baseline(workspace)
+    baseline = baseline_pin(workspace)
     sheets = [find_file(workspace, sheet) for sheet in settings.attributes.sheets]
     labels = pin_labels(sheets, settings.attributes)
     attribute_models = _attribute_models(workspace, settings)
@@ -137,14 +136,6 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     params = {**settings.model_dump(mode="json"), "pins": pins}
     personal = personal_patterns(workspace, settings, listing)
     return Pins(settings, params, listing, unreachable, labels, personal, resolved)
-
-
-def _baseline(workspace: Workspace) -> dict[str, Any]:
-    file = workspace.baseline
-    try:
-        return {**json.loads(file.read_bytes())} if file.exists() else {}
-    except (TypeError, ValueError) as error:
-        raise UserError(f"{file}: damaged. Restore it from git, or delete it: {error}") from error
 
 
 def _attribute_models(workspace: Workspace, settings: Settings) -> dict[str, str]:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facewright.data.pair_lists import read_pair_list
+from facewright.evaluation.pair_lists import read_pair_list
 from facewright.errors import UserError
 
 PAIRS = [
