@@ -4,22 +4,14 @@ Importing torch, MLflow and Great Expectations takes longer than most stages do.
 lines on stdin. What a stage prints goes to stdout, where replies are the lines marked as such.
 """
 
+import atexit
 import gc
 import importlib
 import json
 import os
 import sys
-import traceback
-from pathlib import Path
-from typing import Any, NoReturn
 
-from facewright.errors import UserError
-from facewright.flows.launcher import REPLY
-from facewright.lineage.parent import open_experiment
-from facewright.tasks.runner import run_stage, stage_module
-from facewright.workspace.graph import open_repo, reproduce
-from facewright.workspace.layout import Workspace
-from facewright.workspace.preflight import pinned_settings
+from facewright.flows.launcher import reply
 
 # Imported on first use by MLflow and DVC, and so once for each stage if not here.
 _LAZY = (
@@ -36,33 +28,15 @@ _LAZY = (
 )
 
 
-def _reply(**message: Any) -> None:
-    print(f"\n{REPLY}{json.dumps(message)}", flush=True)
-
-
-def _stage(workspace: Workspace, name: str, parent: str) -> NoReturn:
-    code = 1
-    sys.excepthook = lambda *error: traceback.print_exception(*error, file=sys.stdout)
-    try:
-        settings = pinned_settings(workspace)
-        with open_repo(workspace) as repo:
-
-            def work() -> None:
-                runs = open_experiment(workspace, settings)
-                run_stage(workspace, settings, repo, name, runs, parent)
-
-            _reply(ran=reproduce(repo, name, work))
-        code = 0
-    except UserError as error:
-        _reply(error=str(error))
-    except OSError as error:
-        print(error)
-    sys.exit(code)
-
-
-def serve(workspace: Workspace, stages: list[str]) -> None:
+def serve(stages: list[str]) -> None:
+    # Registered first, this runs after the libraries' own exit handlers, and spares each fork the
+    # half second of dismantling their modules. So an outcome is in a reply, not in an exit code.
+    atexit.register(os._exit, 0)
     # The collector would walk millions of objects that live for ever, and unshare their pages.
     gc.disable()
+    from facewright.flows.forked import reproduce_stage
+    from facewright.tasks.runner import stage_module
+
     for module in (*_LAZY, *(stage_module(name) for name in stages if ":" not in name)):
         importlib.import_module(module)
     if "torch" in sys.modules:
@@ -74,9 +48,10 @@ def serve(workspace: Workspace, stages: list[str]) -> None:
         child = os.fork()
         if child == 0:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            _stage(workspace, request["stage"], request["parent"])
-        _reply(exit=os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+            reproduce_stage(request["stage"], request["parent"])
+            sys.exit()
+        reply(exit=os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 
 
 if __name__ == "__main__":
-    serve(Workspace(Path.cwd()), sys.argv[1:])
+    serve(sys.argv[1:])

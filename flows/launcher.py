@@ -11,7 +11,12 @@ from facewright.errors import StageCrashedError, UserError
 from facewright.flows.processes import tethered
 from facewright.workspace.layout import Workspace
 
-REPLY = "\0"
+_REPLY = "\0"
+
+
+def reply(**message: Any) -> None:
+    """Answer the flow, from the fork server or one of its forks."""
+    print(f"\n{_REPLY}{json.dumps(message)}", flush=True)
 
 
 class Launcher:
@@ -51,15 +56,15 @@ class Launcher:
         print(json.dumps({"stage": stage, "parent": parent}), file=self._server.stdin, flush=True)
         outcome: dict[str, Any] = {}
         for line in self._server.stdout:
-            if line.startswith(REPLY):
-                outcome |= json.loads(line.removeprefix(REPLY))
+            if line.startswith(_REPLY):
+                outcome |= json.loads(line.removeprefix(_REPLY))
             elif line.strip():
                 log(line.rstrip())
             if "exit" in outcome:
                 break
         if "error" in outcome:
             raise UserError(outcome["error"])
-        if outcome.get("exit") != 0:
+        if "ran" not in outcome or "exit" not in outcome:
             code = outcome.get("exit", 1)
             how = f"was killed by signal {-code} (out of memory?)" if code < 0 else "crashed"
             raise StageCrashedError(f"Stage {stage} {how}.")

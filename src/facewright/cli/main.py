@@ -1,5 +1,6 @@
 """The `facewright` command."""
 
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -49,6 +50,8 @@ def facewright(
 
 
 def main() -> None:
+    # With the usual threshold, a quarter of the start-up goes on collections during imports.
+    gc.set_threshold(200_000)
     log = logging.getLogger("facewright")
     log.addHandler(logging.StreamHandler())
     log.propagate = False
@@ -56,3 +59,5 @@ def main() -> None:
         app()
     except (UserError, StageCrashedError, OSError) as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()  # or the interpreter's exit walks every object once more
