@@ -45,6 +45,7 @@ def test_the_wheel_runs_the_demo_from_an_empty_folder_without_git(wheel, tmp_pat
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     assert set(result["stages"].values()) == {"ran"}
+    assert result["summary"]["faces"] == result["summary"]["inputs"]
     assert result["planted_noise"]["purity"] >= 0.98
     assert result["planted_noise"]["retention"] >= 0.9
     assert [path.name for path in tmp_path.iterdir()] == ["facewright-demo"]

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from facewright.arrays import BoolArray, Image
-from facewright.data.crops import decode_crop
+from facewright.data.images import decode_image
 from facewright.demo.orl import orl_photos
 from facewright.demo.planting import Kind, NoiseScore, Planting, plant
 from facewright.errors import UserError
@@ -92,7 +92,7 @@ def plant_noise(out: Path, seed: int = 0) -> PlantedTruth:
         for path, photo, kind in zip(paths, planting.photos, planting.kinds, strict=True):
             data = originals[photo]
             if kind == Kind.REENCODED_COPY:
-                data = _jpeg(decode_crop(data), rng)
+                data = _jpeg(decode_image(data).image, rng)
             (partial / path).parent.mkdir(parents=True, exist_ok=True)
             (partial / path).write_bytes(data)
     return PlantedTruth(paths, planting)
