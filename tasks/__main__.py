@@ -18,7 +18,7 @@ from facewright.workspace.preflight import (
 def _preflight(workspace: Workspace) -> None:
     expanded = load_yaml(workspace.params).get("pins", {}).get("last")
     pins = make_pins(workspace, [])
-    warn_if_unreachable(workspace, pins)
+    warn_if_unreachable(pins)
     write_pins(workspace, pins)
     settle(workspace, pins)
     if pins.settings.rounds != expanded:
