@@ -124,3 +124,17 @@ def test_scoring_counts_a_worked_example():
     assert (score.splits, score.splits_merged, score.good_lost_with_splits) == ((1, 1), 0, 1)
     assert (score.purity, score.retention) == pytest.approx((3 / 4, 2 / 3))
     assert planting.score(np.zeros(6, np.int64), np.ones(6, bool)).wrong_merges == 1
+
+
+def test_the_order_of_the_rows_decides_nothing(demo):
+    faces, embeddings, _ = demo
+    roles = assign_roles(faces.identities, suggest_shares(faces.identities))
+    labels, hashes = faces.identities, np.array(faces.column("sha256").to_pylist())
+
+    def outcome(rows):
+        decided = clean_fully(faces.select(rows), embeddings[rows], roles[rows])
+        columns = hashes[rows], labels[rows], decided.reasons, decided.identities
+        return sorted(zip(*columns, strict=True))
+
+    rows = np.arange(len(faces))
+    assert outcome(rows) == outcome(np.random.default_rng(0).permutation(rows))

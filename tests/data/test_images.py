@@ -3,6 +3,7 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facewright.data.images import BadImageError, decode_image
+from facewright.data.images import BadImageError, decode_image, has_crop_header
 
 _Y, _X = np.mgrid[:48, :64]
 PICTURE = np.dstack([_X * 4, _Y * 5, 255 - _X * 2]).astype(np.uint8)
@@ -102,7 +103,7 @@ def test_other_files_are_not_images(data):
     assert reason(data) == "not_an_image"
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "PPM", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "PPM", "WEBP", "TIFF", "GIF"])
 def test_a_truncated_photo_is_corrupt(kind):
     data = encode(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8), kind)
     assert reason(data[: len(data) * 3 // 4]) == "corrupt"
@@ -132,3 +133,40 @@ def test_damage_gives_a_picture_or_a_reason(data, damage):
     except BadImageError as caught:
         outcome = caught.reason
     assert outcome in (3, "not_an_image", "corrupt", "too_large")
+
+
+def test_a_truncated_heic_is_corrupt():
+    assert reason(HEIC[:-100]) == "corrupt"
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+def test_16_bit_colour_keeps_its_shades(suffix):
+    data = cv2.imencode(suffix, PICTURE[..., ::-1].astype(np.uint16) * 257)[1].tobytes()
+    assert error(data, PICTURE) == 0
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "BMP", "PPM"])
+def test_over_200_megapixels_is_refused_in_other_formats_too(kind):
+    sizes = {
+        "JPEG": (struct.pack(">HH", 48, 64), struct.pack(">HH", 15_000, 15_000)),
+        "BMP": (struct.pack("<II", 64, 48), struct.pack("<II", 15_000, 15_000)),
+        "PPM": (b"64 48", b"15000 15000"),
+    }
+    assert reason(encode(PICTURE, kind).replace(*sizes[kind], 1)) == "too_large"
+
+
+@pytest.mark.parametrize("size", [(112, 112), (112, 96), (113, 112)])
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        ("JPEG", "RGB", {"progressive": True}),
+        ("JPEG", "L", {"comment": b"\xff\xc0\0\x11\x08\0p\0p"}),
+        ("PNG", "P", {}),
+        ("WEBP", "RGB", {}),
+        ("BMP", "L", {}),
+    ],
+)
+def test_a_crop_is_told_by_its_header(kind, mode, options, size):
+    data = encode(cv2.resize(PICTURE, size), kind, mode, **options)
+    assert has_crop_header(data) == (size == (112, 112))
+    assert not any(has_crop_header(data[:length]) for length in range(20))

@@ -1,8 +1,55 @@
+import itertools
 import shutil
 
 import numpy as np
 import PIL.Image
 import pytest
+
+from facewright.ingest.config import IngestConfig
+from facewright.ingest.photos import ingest_photos
+from facewright.sources.listing import list_source
+
+
+@pytest.fixture
+def ingest(offline_pack, tmp_path_factory):
+    """Ingest a source into a new folder, in this process."""
+    root, numbers = tmp_path_factory.mktemp("ingested"), itertools.count()
+
+    def ingest(source, listing=None, workers=1, cache=None, **settings):
+        listing, out = listing or list_source(source), root / str(next(numbers))
+        config = IngestConfig(**settings)
+        return ingest_photos(source, listing, out, offline_pack, config, b"tests", workers, cache)
+
+    return ingest
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """Read all the files of a FaceSet."""
+
+    def contents(faces):
+        root = faces.store.root
+        return {f.relative_to(root): f.read_bytes() for f in root.rglob("*") if f.is_file()}
+
+    return contents
+
+
+@pytest.fixture(scope="session")
+def write_files():
+    def write_files(root, files):
+        for path, content in files.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_bytes(content)
+        return root
+
+    return write_files
+
+
+@pytest.fixture(scope="session")
+def orl_files(orl_source):
+    """The content of each ORL photo, by path."""
+    files = sorted(orl_source.glob("*/*"))
+    return {file.relative_to(orl_source).as_posix(): file.read_bytes() for file in files}
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL.Image
 import pytest
 
 from facewright.errors import UserError
@@ -12,23 +13,14 @@ from facewright.ingest.photos import ingest_photos
 from facewright.sources.listing import list_source
 
 
-def ingest(source, out, pack, listing=None, workers=1):
-    listing = listing or list_source(source)
-    return ingest_photos(source, listing, out, pack, IngestConfig(), b"tests", workers)
-
-
-def contents(folder):
-    return {f.relative_to(folder): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
-
-
 def test_every_orl_photo_is_nearest_to_its_own_person(orl_faces, orl_embeddings):
     assert (len(orl_faces), orl_faces.dropped()) == (398, {})
     nearest = (orl_embeddings @ orl_embeddings.T - 2 * np.eye(398)).argmax(axis=1)
     assert np.array_equal(orl_faces.identities[nearest], orl_faces.identities)
 
 
-def test_every_file_is_one_row_with_a_face_or_a_reason(messy_source, offline_pack, tmp_path):
-    faces = ingest(messy_source, tmp_path / "faces", offline_pack)
+def test_every_file_is_one_row_with_a_face_or_a_reason(messy_source, offline_pack, ingest):
+    faces = ingest(messy_source)
     rows = [(Path(row["path"]).name, row["reason"]) for row in faces.manifest.to_pylist()]
     assert sorted(rows) == [
         ("blank.png", "no_face"),
@@ -45,13 +37,12 @@ def test_every_file_is_one_row_with_a_face_or_a_reason(messy_source, offline_pac
     assert upright @ turned > 0.99
 
 
-def test_results_do_not_depend_on_the_number_of_workers(orl_source, offline_pack, tmp_path):
-    listing, embeddings = list_source(orl_source).slice(0, 140), []
-    for workers in (1, 2):
-        faces = ingest(orl_source, tmp_path / str(workers), offline_pack, listing, workers)
-        embeddings.append(embed_faces(faces, offline_pack.recogniser, workers))
-    assert contents(tmp_path / "1") == contents(tmp_path / "2")
-    assert np.array_equal(*embeddings)
+def test_results_do_not_depend_on_the_number_of_workers(orl_source, offline_pack, ingest, contents):
+    listing = list_source(orl_source).slice(0, 140)
+    one, two = (ingest(orl_source, listing, workers) for workers in (1, 2))
+    assert contents(one) == contents(two)
+    model = offline_pack.recogniser
+    assert np.array_equal(embed_faces(one, model, 1), embed_faces(two, model, 2))
 
 
 @pytest.mark.parametrize("change", [Path.unlink, lambda file: file.write_text("other")])
@@ -59,7 +50,7 @@ def test_a_photo_changed_since_listing_stops_ingest(change, messy_source, offlin
     listing = list_source(messy_source)
     change(messy_source / "Zoë Secret/good.PNG")
     with pytest.raises(UserError, match="after the source was listed") as caught:
-        ingest(messy_source, tmp_path / "faces", offline_pack, listing)
+        ingest_photos(messy_source, listing, tmp_path / "faces", offline_pack, IngestConfig(), b"")
     assert "Secret" not in str(caught.value)
     assert list(tmp_path.iterdir()) == [messy_source]
 
@@ -90,3 +81,30 @@ def test_stored_embeddings_carry_their_model(orl_embeddings, tmp_path):
     assert fingerprint == "abc"
     with pytest.raises(UserError, match="no readable embeddings"):
         load_embeddings(tmp_path / "missing")
+
+
+def test_a_source_that_has_gone_is_named(messy_source, ingest, tmp_path):
+    listing = list_source(messy_source)
+    messy_source.rename(tmp_path / "elsewhere")
+    with pytest.raises(UserError, match="no such folder"):
+        ingest(messy_source, listing)
+
+
+def test_every_kind_and_size_of_photo_gives_the_same_face(
+    orl_source, offline_pack, ingest, tmp_path
+):
+    photo, folder = PIL.Image.open(orl_source / "person_03/0.png"), tmp_path / "Ärger 写真"
+    folder.mkdir()
+    for name in ("a.png", "B.JPG", "фото.WebP", "c.bmp", "d.TIFF"):
+        photo.save(folder / name)
+    photo.convert("L").save(folder / "grey.pgm")
+    photo.convert("CMYK").save(folder / "cmyk.jpeg")
+    photo.convert("RGBA").save(folder / "alpha.png")
+    cv2.imwrite(str(tmp_path / "deep.png"), np.asarray(photo).astype(np.uint16) * 257)
+    (tmp_path / "deep.png").rename(folder / "deep.png")
+    photo.reduce(3).save(folder / "thumbnail.png")
+    photo.convert("L").resize((6660, 7514), PIL.Image.Resampling.NEAREST).save(folder / "50 MP.jpg")
+    faces = ingest(tmp_path)
+    assert (len(faces), faces.dropped()) == (11, {})
+    vectors = embed_faces(faces, offline_pack.recogniser)
+    assert (vectors @ vectors.T).min() > 0.96

@@ -1,6 +1,7 @@
 """The FaceSet: a Parquet manifest with a row per input, and aligned crops in Arrow shards."""
 
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,7 +34,6 @@ def write_faceset(root: Path, batches: Iterable[pa.Table], shards: int) -> "Face
     `reason` (null unless dropped), and any other columns for the manifest. A face goes to shard
     `identity_id % shards`. The bytes written do not depend on how the rows were batched.
     """
-    manifests = []
     with atomic(root) as partial, ExitStack() as files:
         (partial / "shards").mkdir(parents=True)
         writers = [
@@ -42,15 +42,23 @@ def write_faceset(root: Path, batches: Iterable[pa.Table], shards: int) -> "Face
             )
             for shard in range(shards)
         ]
-        for batch in batches:
+
+        def store(batch: pa.Table) -> pa.Table:
             shard_of = batch["identity_id"].to_numpy() % shards
             has_crop = batch["reason"].is_null().to_numpy()
             crops = batch.select(_SHARD_SCHEMA.names).cast(_SHARD_SCHEMA)
             for shard in np.unique(shard_of[has_crop]):
                 writers[shard].add(crops.filter(has_crop & (shard_of == shard)))
-            manifests.append(
-                batch.drop_columns("crop").append_column("shard", pa.array(shard_of, pa.int32()))
-            )
+            return batch.drop_columns("crop").append_column("shard", pa.array(shard_of, pa.int32()))
+
+        # Arrow copies and writes without the GIL, so one batch is stored while the next is made.
+        with ThreadPoolExecutor(1) as pool:
+            stored: list[Future[pa.Table]] = []
+            for batch in batches:
+                if stored:
+                    stored[-1].result()
+                stored.append(pool.submit(store, batch))
+        manifests = [future.result() for future in stored]
         for writer in writers:
             writer.flush(keep_below=1)
         # The sort is stable, so a shard's faces keep the order in which they were written.
@@ -72,9 +80,12 @@ class _ShardWriter:
 
     def flush(self, keep_below: int) -> None:
         while len(self._pending) >= keep_below:
-            rows = np.arange(min(len(self._pending), _CROPS_PER_BATCH))
-            self._file.write_table(self._pending.take(rows).combine_chunks())
-            self._pending = self._pending.slice(len(rows))
+            # A fresh copy: a slice's padding would hold its neighbours' bytes.
+            columns = [
+                pa.concat_arrays(of.chunks) for of in self._pending[:_CROPS_PER_BATCH].columns
+            ]
+            self._file.write_batch(pa.record_batch(columns, schema=_SHARD_SCHEMA))
+            self._pending = self._pending[_CROPS_PER_BATCH:]
 
 
 @dataclass(frozen=True, eq=False)

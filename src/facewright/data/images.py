@@ -77,11 +77,17 @@ def decode_image(data: bytes, enough: int | None = None) -> Decoded:
             photo.load()
             return Decoded(np.asarray(_to_rgb(_upright(photo))), reduction)
     except PIL.UnidentifiedImageError:
-        raise BadImageError("not_an_image") from None
+        # A TIFF or HEIC that was cut short has lost the part that describes it.
+        raise BadImageError("corrupt" if _starts_as_image(data) else "not_an_image") from None
     except PIL.Image.DecompressionBombError:
         raise BadImageError("too_large") from None
     except _DECODER_ERRORS as error:
         raise BadImageError("corrupt") from error
+
+
+def _starts_as_image(data: bytes) -> bool:
+    checks = (PIL.Image.OPEN[kind][1] for kind in _FORMATS)
+    return any(check and check(data[:16]) for check in checks)
 
 
 def has_crop_header(data: bytes) -> bool:
