@@ -54,7 +54,7 @@ def cluster_faces(embeddings: Embeddings) -> Clusters:
             first = rows[(scores > threshold) & (partners[partners] == rows) & (rows < partners)]
             second = partners[first]
             if not len(first):  # rounding has left a ring of all but equal scores
-                best = scores.argmax(keepdims=True)
+                best = scores.argmax(0, keepdims=True)
                 first, second = np.sort([best, partners[best]], axis=0)
             share = (sizes[second] / (sizes[first] + sizes[second]))[:, None]
             means[first] += share * (means[second] - means[first])
