@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from facewright.errors import UserError
+from facewright.models import gradients
 from facewright.models.embed import Recogniser
 from facewright.models.gradients import to_torch
 from facewright.models.graph import Graph
@@ -63,6 +64,25 @@ def test_stored_normalisation_and_statistics_are_not_trainable(opencv_models, ow
     assert count(module.parameters()) == convolution + batch_norm + prelu + dense
 
 
+def test_a_batch_too_large_to_keep_gives_the_same_gradients(
+    opencv_models, own_cache, faces, monkeypatch
+):
+    module = to_torch(find_pack(str(opencv_models[1])).recogniser)
+
+    def kept_and_slopes():
+        kept = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x) or x, lambda x: x):
+            loss = module(faces).square().sum()
+        slopes = torch.autograd.grad(loss, list(module.parameters()))
+        return count(kept), torch.cat([slope.flatten() for slope in slopes])
+
+    whole, expected = kept_and_slopes()
+    monkeypatch.setattr(gradients, "_MOST_ACTIVATIONS", whole // 2)
+    in_parts, actual = kept_and_slopes()
+    assert in_parts < whole / 5
+    assert (actual - expected).norm() < 1e-4 * expected.norm()
+
+
 class Zoo(nn.Module):
     """The layers of IResNet, MobileFaceNet and their kin."""
 
@@ -99,8 +119,8 @@ def test_a_torch_export_keeps_its_outputs_and_gradients(opset, faces, tmp_path):
     )
     actual, expected = to_torch(tmp_path / "zoo.onnx")(inputs), original(inputs)
     assert torch.allclose(actual, expected, atol=1e-5)
-    gradients = [torch.autograd.grad(y[:, 0].sum(), inputs)[0] for y in (actual, expected)]
-    assert torch.allclose(*gradients, atol=1e-3 * float(gradients[1].abs().max()))
+    slopes = [torch.autograd.grad(y[:, 0].sum(), inputs)[0] for y in (actual, expected)]
+    assert torch.allclose(*slopes, atol=1e-3 * float(slopes[1].abs().max()))
 
 
 def pooled(path, kind, **attributes):

@@ -8,6 +8,7 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from facewright.arrays import CROP_SIZE
 from facewright.errors import UserError
@@ -25,6 +26,8 @@ _LEARNED_INPUTS = {
     "BatchNormalization": (1, 2),
 }
 _TOLERANCE = 1e-3
+_MOST_ACTIVATIONS = 2**27
+"""Values kept at once for a backward pass on the CPU: 512 MB in float32."""
 
 
 class _Step(NamedTuple):
@@ -84,16 +87,30 @@ class OnnxModule(nn.Module):
         ]
         self._learned = learned
         self._model = model.SerializeToString()
+        self._activations_per_face = 1
 
     def forward(self, faces: Tensor) -> Tensor:
-        """Apply the graph."""
+        """Apply the graph. A batch too large to keep is computed again, in parts, going back."""
+        at_once = max(_MOST_ACTIVATIONS // self._activations_per_face, 1)
+        if len(faces) <= at_once or not faces.is_cpu:
+            return self._run(faces)
+        # Batch norm is frozen, so no face depends on another.
+        parts = faces.split(at_once)
+        return torch.cat([checkpoint(self._run, part, use_reentrant=False) for part in parts])
+
+    def _run(self, faces: Tensor) -> Tensor:
         values = {name: getattr(self, held) for name, held in self._attribute_of.items()}
         values |= {"": None, self._input: faces}
+        activations = 0
         for step in self._steps:
             inputs = [values[name] for name in step.inputs]
             values[step.output] = OPERATORS[step.kind](*inputs, **step.attributes)
+            activations += values[step.output].numel()
             for name in step.last_use_of:
                 del values[name]
+        # The first call, which `to_torch` makes, measures the graph.
+        if self._activations_per_face == 1:
+            self._activations_per_face = activations // len(faces)
         output: Tensor = values[self._output]
         return output.float()
 
