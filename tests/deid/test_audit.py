@@ -84,11 +84,21 @@ def test_a_much_photographed_person_counts_once():
     assert figures["reidentification"] == pytest.approx(1 / 40, abs=0.005)
 
 
-def test_one_face_that_came_through_unchanged_fails():
-    originals, released = people_like(FORTY, 0), people_like(FORTY, 1)
+@pytest.mark.parametrize(("identities", "reasons"), [(FORTY, 1), (FORTY[:40], 2)])
+def test_one_face_that_came_through_unchanged_fails_even_among_few(identities, reasons):
+    originals, released = people_like(identities, 0), people_like(identities, 1)
     released[-1] = originals[-1]
-    ruling, figures = judge(originals, released, FORTY)
-    assert (ruling.verdict, figures["exposed_faces"], len(ruling.reasons)) == ("failed", 1, 1)
+    ruling, figures = judge(originals, released, identities)
+    assert (ruling.verdict, figures["exposed_faces"], len(ruling.reasons)) == ("failed", 1, reasons)
+
+
+def test_one_persons_video_frames_do_not_hide_a_barely_changed_face():
+    identities = np.concatenate([np.zeros(100, int), FORTY])
+    originals, released = people_like(identities, 0), people_like(identities, 1)
+    originals[:100] = people_like(identities, 0, noise=0.02)[:100]
+    released[-1] = normalise(originals[-1] + 0.2 * released[-1])
+    ruling, figures = judge(originals, released, identities)
+    assert (ruling.verdict, figures["exposed_faces"]) == ("failed", 1)
 
 
 def test_giving_people_each_others_faces_fails():

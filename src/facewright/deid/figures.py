@@ -80,7 +80,7 @@ def measure(
         # Averages would hide a few faces that came through as they were.
         # The second bar keeps false alarms as rare among millions of faces as among hundreds.
         bars = (
-            np.median(before.genuine),
+            np.median(per_person(before.usual, identities)),
             np.quantile(released.nearest_stranger, _RARE, method="higher"),
         )
         figures["exposed_faces"] = float(np.count_nonzero(own >= max(bars)))

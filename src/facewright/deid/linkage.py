@@ -21,6 +21,8 @@ class Linkage:
 
     genuine: FloatArray
     """The scores of all pairs of a probe and an original of the same person, ascending."""
+    usual: Shares
+    """(faces,) each probe's mean score in those pairs."""
     matched: Shares
     """(faces,) the share of its person's originals that each probe matches."""
     first: Shares
@@ -71,10 +73,12 @@ def link(
             advance(block.scores.size)
 
     pairs = np.bincount(owners, minlength=len(probes))
+    totals = np.bincount(owners, genuine, minlength=len(probes))
     matches = np.bincount(owners[counter.counts() <= allowed], minlength=len(probes))
     ahead = np.bincount(owners[genuine > stranger[owners]], minlength=len(probes))
     return Linkage(
         genuine=genuine,
+        usual=np.where(pairs, totals / np.maximum(pairs, 1), np.nan),
         matched=np.where(pairs, matches / np.maximum(pairs, 1), np.nan),
         first=np.where(pairs, ahead > 0, np.nan),
         nearest_stranger=stranger,

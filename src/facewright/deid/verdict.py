@@ -80,12 +80,13 @@ def rule(figures: dict[str, float], config: AuditConfig) -> Ruling:
             f"The detector finds {figures['detection']:.1%} of the released faces. It must find "
             f"{config.min_detection:.1%}."
         )
-    doubts = _doubts(figures, config)
     # To a recogniser that cannot tell people apart, any face may look like the original.
-    if not doubts and (exposed := figures["exposed_faces"]):
+    is_judge_able = figures.get("original_tar", 0) >= config.min_original_tar
+    if is_judge_able and (exposed := figures["exposed_faces"]):
         faults.append(
             f"{exposed:.0f} of the released faces are as like their original as two photos of "
             "one person usually are. None may be."
         )
+    doubts = _doubts(figures, config)
     verdict: Verdict = "failed" if faults else "inconclusive" if doubts else "passed"
     return Ruling(verdict, faults + doubts, limits)
