@@ -61,7 +61,9 @@ def test_class_centres_start_at_the_teachers_means(orl_faces, orl_embeddings, of
 
 
 @pytest.mark.parametrize("backbone", ["teacher", "mobilefacenet"])
-def test_interrupted_training_writes_the_same_bytes(noise_faces, offline_pack, tmp_path, backbone):
+def test_interrupted_training_writes_the_same_bytes(
+    noise_faces, offline_pack, tmp_path, backbone, capsys
+):
     config = BRIEF.model_copy(update={"backbone": backbone})
 
     def train(name, *extras):
@@ -81,6 +83,7 @@ def test_interrupted_training_writes_the_same_bytes(noise_faces, offline_pack, t
     assert steps == [2, 3]
     assert resumed == train("whole.onnx")
     assert (resumed[0]["people"], resumed[0]["faces"]) == (3, 11)
+    assert ("only 1.1 epochs" in capsys.readouterr().err) == (backbone != "teacher")
 
 
 def test_network_from_scratch_learns_and_can_teach_the_next(orl_faces, tmp_path):

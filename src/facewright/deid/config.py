@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from facewright.config import Config, Device, Precision
-from facewright.training.config import RunConfig
+from facewright.training.config import RunConfig, cpu_speed
 
 _FEWEST_STEPS = 1500
 _MOST_CPU_STEPS = 10_000
@@ -62,6 +62,5 @@ def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) 
     if device == "cuda":
         return _GPU_STEPS
     on_two_cores = min(max(_STEPS_PER_FACE * faces, _FEWEST_STEPS), _MOST_CPU_STEPS)
-    # Batches this small gain less and less from more cores, and nothing beyond eight.
-    speed = (min(cores, 8) / 2) ** 0.7 * (1 if precision == "bf16" else 0.5)
-    return int(round(on_two_cores * speed, -1))
+    # Batches this small gain nothing beyond eight cores.
+    return int(round(on_two_cores * cpu_speed(precision, min(cores, 8)), -1))

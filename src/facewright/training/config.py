@@ -54,14 +54,18 @@ class TrainConfig(RunConfig):
     """The share of class centres that each step scores. 0.1 suits 100,000 people or more."""
 
 
+def cpu_speed(precision: Precision, cores: int) -> float:
+    """Give a CPU's training speed against two cores with bf16. Each further core adds less."""
+    return math.pow(cores / 2, 0.7) * (1 if precision == "bf16" else 0.5)
+
+
 def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) -> dict[str, int]:
     """Give the steps, at the default batch size, for the final model and for each student."""
     epoch = faces / _BATCH_SIZE
     if device == "cuda":
         steps = max(_GPU_EPOCHS * epoch, _FEWEST_STEPS)
     else:
-        # Against two cores with bf16. Small batches gain less and less from more cores.
-        speed = (cores / 2) ** 0.7 * (1 if precision == "bf16" else 0.5)
+        speed = cpu_speed(precision, cores)
         wanted = max(_CPU_EPOCHS * epoch, _FEWEST_STEPS)
         steps = min(wanted * min(speed, 1), _MOST_STEPS_ON_TWO_CORES * speed)
     return {"train": math.ceil(steps), "student": math.ceil(steps / 2)}

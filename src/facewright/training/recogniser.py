@@ -1,5 +1,6 @@
 """Trains a face recogniser with a margin softmax, and writes it as ONNX."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from facewright.training.export import check_onnx, export_onnx
 from facewright.training.loop import Log, Trainee, Update, run_steps
 from facewright.training.margin import Margin, margin_softmax, open_cone
 from facewright.training.recipes import Recipe, from_scratch, from_teacher
+
+_FEWEST_EPOCHS_FROM_SCRATCH = 10
 
 
 def _trainee(recipe: Recipe, labels: Tensor, config: TrainConfig) -> Trainee:
@@ -63,9 +66,17 @@ def train_recogniser(
             f"A recogniser learns to tell people apart, and the training faces show {len(people)}. "
             "Add people to the source, or hold fewer out."
         )
+    epochs = config.steps * config.batch_size / len(faces)
     if config.backbone == "teacher":
         recipe = from_teacher(teacher, faces, people, config)
     else:
+        if epochs < _FEWEST_EPOCHS_FROM_SCRATCH:
+            print(
+                f"  {config.backbone} starts from random weights, and {config.steps} steps are "
+                f"only {epochs:.1f} epochs: expect a poor model. Raise `steps`, or set "
+                "backbone=teacher.",
+                file=sys.stderr,
+            )
         recipe = from_scratch(len(people), config)
     labels = torch.from_numpy(np.searchsorted(people.labels, faces.identities)).to(config.device)
     trainee = _trainee(recipe, labels, config)
@@ -74,6 +85,6 @@ def train_recogniser(
     return metrics | {
         "faces": len(faces),
         "people": len(people),
-        "epochs": config.steps * config.batch_size / len(faces),
+        "epochs": epochs,
         "peak_learning_rate": recipe.learning_rate,
     }
