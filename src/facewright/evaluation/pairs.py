@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from facewright.evaluation.pair_lists import read_pair_list
 from facewright.evaluation.folds import fold_accuracies
+from facewright.evaluation.pair_lists import read_pair_list
 from facewright.evaluation.rates import rate_key, supported_rates, threshold_at
 from facewright.ingest.folder import embed_photos
 from facewright.models.packs import Pack
