@@ -60,7 +60,7 @@ class Data:
             for row in range(101)
             for person in [max(row - 1, 0) // 10]
         ]
-        self.rows[0]["reason"] = "not_an_image"
+        self.rows[0] |= {"reason": "not_an_image", "path": "Secret.txt"}
 
     def change(self, rows, **values):
         for row in rows:

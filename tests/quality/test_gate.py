@@ -141,6 +141,16 @@ def test_an_empty_table_fails_and_passes_no_rule_about_rows(data, gate):
     assert having(outcome, "passed") <= {"schema_errors", "absent_columns"}
 
 
+def test_garbage_counts_as_a_failed_photo_only_under_a_photos_name(data):
+    data.change(MOST, reason="not_an_image", path="a/1.JPG")
+    checks = by_name(data.judge("raw"))
+    assert checks["face_share"].result == "failed"
+    assert "is 0.4, expected at least 0.5 (60 rows: 60 not_an_image;" in str(checks["face_share"])
+    assert checks["unreadable_share"].measure.value == 0.6
+    data.change(MOST, path="a/1.jpg.json")
+    assert data.measure("raw")[0]["face_share"].value == 1
+
+
 def test_what_is_absent_is_not_checked(data):
     data.attributes = ["camera"]
     data.change(ALL, box=None, landmarks=None, score=None)

@@ -1,6 +1,7 @@
 """Statistics of the faces as ingested."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -28,9 +29,11 @@ from facewright.quality.measures import (
 )
 from facewright.quality.people import People
 from facewright.quality.streams import batches, mask
+from facewright.sources.names import IMAGE_SUFFIXES
 
 _MEASURED = {"pose", "yaw", "pitch", "roll"}
-_READ_WELL = pa.array(["no_face", "no_label", "not_an_image"])
+_READ_WELL = pa.array(["no_face", "no_label"])
+_PHOTO_NAME = rf"(?i)({'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})$"
 
 
 def measure_raw(
@@ -68,19 +71,21 @@ def measure_raw(
 def _inputs(stored: StoredFaces) -> dict[str, Measure]:
     faceless, unreadable, unlabelled, photos = Faults(), Faults(), Faults(), 0
     why: Counter[str] = Counter()
-    for start, batch in batches(stored.manifest, ["reason"]):
+    for start, batch in batches(stored.manifest, ["reason", "path"]):
         reasons = batch["reason"]
-        why.update({row["values"]: row["counts"] for row in reasons.value_counts().to_pylist()})
-        dropped, is_photo = mask(reasons.is_valid()), ~mask(pc.equal(reasons, "not_an_image"))
-        photos += int(is_photo.sum())
-        faceless.add(dropped & is_photo, start)
+        # Notes beside the photos do not count, but an error page saved as 1.jpg is a failed photo.
+        is_note = mask(pc.equal(reasons, "not_an_image")).copy()
+        is_note[is_note] = ~mask(
+            pc.match_substring_regex(batch["path"].filter(is_note), _PHOTO_NAME)
+        )
+        dropped = mask(reasons.is_valid()) & ~is_note
+        counts = reasons.filter(dropped).value_counts().to_pylist()
+        why.update({row["values"]: row["counts"] for row in counts})
+        photos += int(np.sum(~is_note))
+        faceless.add(dropped, start)
         unreadable.add(dropped & ~mask(pc.is_in(reasons, _READ_WELL)), start)
         unlabelled.add(mask(pc.equal(reasons, "no_label")), start)
-    causes = ", ".join(
-        f"{count:,} {reason}"
-        for reason, count in why.most_common()
-        if reason not in (None, "not_an_image")
-    )
+    causes = ", ".join(f"{count:,} {reason}" for reason, count in why.most_common())
     found = faceless.measure(manifest_rows, share(photos - faceless.count, photos))
     return {
         "face_share": replace(found, where=causes and f"{causes}; {found.where}"),
