@@ -86,6 +86,7 @@ def test_a_table_reads_back_as_the_csv_module_wrote_it(read, cells, separator, b
     ("text", "columns"),
     [
         ("2\nBald Male \n1.jpg -1  1\n2.jpg  1 -1\n", ["0", "Bald", "Male"]),
+        ("2\nimg_name Bald\n1.jpg -1\n2.jpg  1\n", ["img_name", "Bald"]),
         ("2\nEyeglasses\n1.jpg -1\n2.jpg  1\n", ["0", "Eyeglasses"]),
         ("Our list of file names\npath label\n1.jpg 7\n2.jpg 7\n", ["path", "label"]),
         ("# path label\n1.jpg 7\n2.jpg 7\n", ["path", "label"]),
@@ -150,6 +151,9 @@ def test_parquet_becomes_text_without_its_pictures(tmp_path):
         ("path,yaw\n1.jpg,1,5\n2.jpg,2,5\n", "line 2: has 3 cells"),
         ("path hat mask\n1.jpg 1 0\n2.jpg 1\n3.jpg 0 0\n4.jpg 0 0\n", "line 3: has 2 cells"),
         ("2\nBald\n1.jpg 1 1 1\n2.jpg 1 1 1\n", "line 3: has 4 cells"),
+        ("2\nBald Male Stray\n1.jpg 1 -1\n2.jpg 1 1\n", "line 2: .* a name too many"),
+        ("Bald Stray Male\n1.jpg 1 -1\n2.jpg 1 1\n", "line 1: .* a name too many"),
+        ("2\nBald\tMale\tStray\n1.jpg\t1\t-1\n2.jpg\t1\t1\n", "a name too many"),
         (CLEAN.replace("two", '"two'), "line 3: a quote opens"),
         ("path,Age,age\n1.jpg,1,2\n", "columns 2 and 3 have the same name"),
     ],

@@ -17,6 +17,7 @@ LABEL_NAMES = (
 
 FILE_NAME = r"(?i)\.(jpe?g|jfif|png|webp|bmp|tiff?|p[gp]m|hei[cf])$"
 _VALUE = re.compile(rf"{FILE_NAME}|^[-+]?\d[-+\d.,:/ e]*$|[/\\].*\d")
+_PHOTO_WORD = re.compile(r"path|file|ima?g|photo|pic|name")
 _MOST_TITLES = 30
 
 
@@ -32,6 +33,8 @@ class Layout(NamedTuple):
     header: list[str] | None
     start: int
     """The first row of data."""
+    shifted: bool = False
+    """Whether the header seems to be CelebA's with a name too many, which lands on the photos."""
 
 
 def _reach(row: list[str]) -> int:
@@ -76,9 +79,12 @@ def find_layout(rows: list[list[str]], spaced: bool) -> Layout:
     top = rows[:_MOST_TITLES]
     top = top[: next((at for at, row in enumerate(top) if _has_photo(row)), len(top))]
 
+    def under_count(at: int) -> bool:
+        return at > 0 and rows[at - 1][0].isdigit() and _reach(rows[at - 1]) == 1
+
     def fits(at: int) -> bool:
         row = rows[at]
-        if at and rows[at - 1][0].isdigit() and _reach(rows[at - 1]) == 1:
+        if under_count(at):
             return True  # CelebA: a count, then the attributes
         if spaced and _reach(row) > width:
             return False
@@ -108,4 +114,7 @@ def find_layout(rows: list[list[str]], spaced: bool) -> Layout:
     one_short = body and all(len(row) == _reach(row) == len(header) + 1 for row in body[:5])
     if one_short and not (plain(header[0]) in _KEY_NAMES and _has_photo(body[0][:1])):
         header = ["", *header]
-    return Layout(header, at + 1)
+    like_celeba = (spaced or under_count(at)) and not named and body and _has_photo(body[0][:1])
+    misnamed = header[0] and not _PHOTO_WORD.search(plain(header[0]))
+    shifted = like_celeba and misnamed and len(header) >= len(body[0])
+    return Layout(header, at + 1, bool(shifted))

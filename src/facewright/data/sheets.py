@@ -100,7 +100,13 @@ def _assemble(path: Path, blocks: Iterator[Rows]) -> Sheet:
     sample = [[cell or "" for cell in row] for row in first.cells[:SAMPLE_ROWS].to_pylist()]
     if first.spaced:
         sample = [row[1:] if row[0] == "#" and row[1:] else row for row in sample]
-    header, start = find_layout(sample, first.spaced)
+    header, start, shifted = find_layout(sample, first.spaced)
+    if shifted:
+        raise UserError(
+            f"{path}, line {first.lines[start - 1]}: the header's first name stands over the "
+            "photos, so it may have a name too many, which would shift every column. Remove that "
+            "name, or call the first column path."
+        )
     width = len(header) if header else len(sample[start]) if first.spaced else None
     body = first._replace(cells=first.cells[start:], lines=first.lines[start:])
     parts = [_columns(path, _without_comments(rows), width) for rows in chain([body], blocks)]
