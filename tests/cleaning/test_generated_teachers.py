@@ -6,6 +6,7 @@ import pytest
 from facewright.cleaning.cast import clean_embeddings
 from facewright.cleaning.config import CleanConfig
 from facewright.cleaning.decisions import Decisions, Reason
+from facewright.cleaning.duplicates import drop_final_copies
 from facewright.cleaning.overlap import remove_overlap
 from facewright.cleaning.split import Role
 from facewright.demo.planting import plant
@@ -191,6 +192,22 @@ def test_held_out_faces_set_no_threshold_and_stay_frozen():
     ).decisions
     assert np.array_equal(second.reasons, first.decisions.reasons)
     assert np.array_equal(second.rounds, np.where(held_out, 1, 2))
+
+
+def test_held_out_faces_do_not_decide_which_training_faces_are_final_copies():
+    embeddings, planting = noisy_set(CONE, 0)
+    roles = planting.labels % 3
+    training = roles == Role.TRAIN
+    first, second = np.flatnonzero(planting.labels == planting.labels[training][0])[:2]
+    embeddings[second] = photograph(np.random.default_rng(0), embeddings[[first]], same=0.992)
+    embeddings[~training] = directions(np.random.default_rng(1), np.sum(~training), 48)
+
+    def copies(roles):
+        undecided = Decisions.undecided(planting.labels, 1)
+        final = drop_final_copies(embeddings, None, undecided, CleanConfig(), roles)
+        return np.sum(final.reasons[[first, second]] == Reason.DUPLICATE)
+
+    assert (copies(roles), copies(None)) == (0, 1)
 
 
 def test_a_held_out_person_is_removed_from_training_under_any_label():

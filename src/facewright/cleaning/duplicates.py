@@ -9,6 +9,7 @@ from facewright.arrays import Crops, Embeddings, IntArray
 from facewright.cleaning.config import DeduplicateConfig
 from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.pixels import pixel_difference
+from facewright.cleaning.split import Role
 from facewright.cleaning.thresholds import scores_across_labels
 from facewright.data.faceset import FaceSet
 from facewright.progress import progress
@@ -87,20 +88,33 @@ class CopyFinder:
 
 
 def drop_final_copies(
-    embeddings: Embeddings, photos: Photos | None, decisions: Decisions, config: DeduplicateConfig
+    embeddings: Embeddings,
+    photos: Photos | None,
+    decisions: Decisions,
+    config: DeduplicateConfig,
+    roles: IntArray | None = None,
 ) -> Decisions:
-    """Drop copies within each final identity, such as those that merges and moves brought in."""
+    """Drop copies within each final identity, such as those that merges and moves brought in.
+
+    The threshold comes from the TRAIN faces (all, without `roles`).
+    """
     revised = decisions.copy()
     # Of two copies, one that was filed under the right label stays.
     order = np.lexsort((content_keys(embeddings), decisions.reasons))
     identities = groups_in_order(decisions.identities, decisions.kept, order)
-    CopyFinder.calibrated(embeddings, identities, photos, config).drop_copies(identities, revised)
+    training = decisions.kept if roles is None else decisions.kept & (roles == Role.TRAIN)
+    sample = groups_in_order(decisions.identities, training, order)
+    CopyFinder.calibrated(embeddings, sample, photos, config).drop_copies(identities, revised)
     revised.unverify_small_identities()
     return revised
 
 
 def deduplicate(
-    faces: FaceSet, embeddings: Embeddings, decisions: Decisions, config: DeduplicateConfig
+    faces: FaceSet,
+    embeddings: Embeddings,
+    decisions: Decisions,
+    config: DeduplicateConfig,
+    roles: IntArray | None = None,
 ) -> Decisions:
     """Drop the copies that are left in a cleaned FaceSet."""
-    return drop_final_copies(embeddings, Photos.of(faces), decisions, config)
+    return drop_final_copies(embeddings, Photos.of(faces), decisions, config, roles)
