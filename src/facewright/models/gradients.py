@@ -95,7 +95,7 @@ class OnnxModule(nn.Module):
         if len(faces) <= at_once or not faces.is_cpu:
             return self._run(faces)
         # Batch norm is frozen, so no face depends on another.
-        parts = faces.split(at_once)
+        parts = torch.split(faces, at_once)
         return torch.cat([checkpoint(self._run, part, use_reentrant=False) for part in parts])
 
     def _run(self, faces: Tensor) -> Tensor:
