@@ -1,9 +1,10 @@
-"""Times both gates on a generated manifest, and reports their peak memory. Linux only.
+"""Times the attributes stage and both gates on a generated manifest, with peak memory. Linux only.
 
     python benchmarks/validate.py --rows 42000000
 
 The tables have WebFace42M's shape, 21 faces a person, and need about 130 bytes of disk a row.
-Each gate runs in a process of its own, from the imports to the Data Docs.
+Each runs in a process of its own, a gate from the imports to the Data Docs. The attributes stage
+has no sheet, unless --sheet gives it one with a row per photo; its memory then has no limit.
 """
 
 import argparse
@@ -21,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from facewright.attributes.table import write_unmatched
+from facewright.attributes.table import write_attributes, write_unmatched
 from facewright.attributes.vocabulary import RANGES, VOCABULARIES
 
 FACES_PER_PERSON = 21
@@ -89,6 +90,30 @@ def generate(folder: Path, rows: int) -> None:
                 writers[name].write_table(table)
 
 
+def cost(started: float) -> dict[str, float]:
+    return {
+        "seconds": round(time.perf_counter() - started, 1),
+        "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 2),
+    }
+
+
+def attach(folder: Path, sheet: bool) -> dict[str, float]:
+    started = time.perf_counter()
+    from facewright.attributes.attach import attach_attributes
+    from facewright.attributes.labels import PINNED_SCHEMA
+
+    manifest, labels = folder / "faces" / "manifest.parquet", PINNED_SCHEMA.empty_table()
+    if sheet:
+        paths = pq.read_table(manifest, columns=["path"])["path"]
+        cells = {"sheet": "labels.csv", "age": "31", "gender": "male", "race": "white", "hat": "no"}
+        columns = {name: pa.repeat(cell, len(paths)) for name, cell in cells.items()}
+        rows = pa.table({"line": np.arange(len(paths)), "path": paths, **columns})
+        labels = pa.concat_tables([labels, rows], promote_options="default")
+    attributes = attach_attributes(manifest, labels).attributes
+    write_attributes(folder / "attached", attributes, len(attributes))
+    return cost(started) | {"faces": len(attributes), "columns": attributes.num_columns}
+
+
 def validate(folder: Path, gate: str) -> dict[str, float]:
     started = time.perf_counter()
     from facewright.quality.cleaned import measure_cleaned
@@ -107,9 +132,7 @@ def validate(folder: Path, gate: str) -> dict[str, float]:
         measures, _ = measure_cleaned(stored, *files, config.columns, None)
     outcome = run_gate(gate, measures, getattr(config, gate), config.columns)
     artifacts(outcome)
-    return {
-        "seconds": round(time.perf_counter() - started, 1),
-        "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 2),
+    return cost(started) | {
         "checks_run": len(outcome.validation.results),
         "checks_failed": len(outcome.having("failed")),
         "repeated_photos": measures["repeated_photo_share"].rows,
@@ -122,6 +145,7 @@ def main() -> None:
     )
     parser.add_argument("--rows", type=int, default=42_000_000)
     parser.add_argument("--scratch", type=Path, help="where to put the tables for the while")
+    parser.add_argument("--sheet", action="store_true", help="join a sheet of four attributes")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(dir=options.scratch) as scratch,
@@ -129,11 +153,13 @@ def main() -> None:
     ):
         pool.apply(generate, (Path(scratch), options.rows))
         results = {gate: pool.apply(validate, (Path(scratch), gate)) for gate in ("raw", "clean")}
-    print(json.dumps({"rows": options.rows, **results}, indent=1))
+        attached = pool.apply(attach, (Path(scratch), options.sheet))
+    print(json.dumps({"rows": options.rows, "attributes": attached, **results}, indent=1))
     if results["raw"]["repeated_photos"] != len(range(0, options.rows - 1, BATCH)):
         sys.exit("The planted copies were miscounted.")
-    if any(result["peak_gb"] >= LIMIT_GB for result in results.values()):
-        sys.exit(f"A gate took {LIMIT_GB} GB or more.")
+    limited = [*results.values(), *([] if options.sheet else [attached])]
+    if any(result["peak_gb"] >= LIMIT_GB for result in limited):
+        sys.exit(f"A stage took {LIMIT_GB} GB or more.")
 
 
 if __name__ == "__main__":

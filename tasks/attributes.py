@@ -7,16 +7,15 @@ from facewright.attributes.table import (
     write_conflicts,
     write_unmatched,
 )
-from facewright.data.faceset import FaceSet
 from facewright.files import atomic
 from facewright.tasks.stage import StageRun
 
 
 def run(stage: StageRun) -> None:
-    faces, labels = FaceSet.open(stage.dep("faces")), read_pinned_labels(stage.dep("labels"))
-    attached = attach_attributes(faces.manifest, labels)
+    labels = read_pinned_labels(stage.dep("labels"))
+    attached = attach_attributes(stage.dep("faces") / "manifest.parquet", labels)
     with atomic(stage.out("attributes")) as folder:
-        write_attributes(folder, attached.attributes, len(faces), attached.per_person)
+        write_attributes(folder, attached.attributes, len(attached.attributes), attached.per_person)
         write_unmatched(folder, attached.unmatched)
         write_conflicts(folder, attached.conflicts)
     stage.record(

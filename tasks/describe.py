@@ -46,8 +46,7 @@ def run(stage: StageRun) -> None:
             metrics[f"before/known/{name}"] = found.known_before
             metrics[f"after/known/{name}"] = found.known_after
     for name, extension in extensions.items():
-        labelled = {"model_labelled": statistics[name].model_labelled}
-        metrics |= prefixed(f"extended/{name}", extension.metrics | labelled)
+        metrics |= prefixed(f"extended/{name}", extension.metrics)
     plotted = {
         name.capitalize().replace("_", " "): asdict(found.distribution) | {"unit": "faces"}
         for name, found in statistics.items()

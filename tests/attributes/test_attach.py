@@ -3,6 +3,7 @@ import unicodedata
 import cv2
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,7 +74,10 @@ def attach(tmp_path):
         files = [tmp_path / f"{number}.csv" for number in range(len(sheets))]
         for file, text in zip(files, sheets, strict=True):
             file.write_text(text)
-        return attach_attributes(manifest[rows], pin_labels(files, AttributesConfig()))
+        pq.write_table(manifest[rows], tmp_path / "manifest.parquet")
+        return attach_attributes(
+            tmp_path / "manifest.parquet", pin_labels(files, AttributesConfig())
+        )
 
     return attach
 
@@ -101,7 +105,8 @@ def test_rows_that_disagree_leave_the_value_unknown_and_are_listed(attach):
 
 @pytest.mark.parametrize(("rows", "faces"), [(slice(1, None), 2), (slice(2, 3), 0), (slice(0), 0)])
 def test_aligned_crops_without_sheets_have_rows_but_no_attributes(attach, tmp_path, rows, faces):
-    write_attributes(tmp_path, attach(rows=rows).attributes, faces)
+    attributes = attach("path,hat\n", rows=rows).attributes
+    write_attributes(tmp_path, attributes, len(attributes))
     assert read_attributes(tmp_path).shape == (faces, 0)
 
 

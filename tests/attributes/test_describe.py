@@ -67,7 +67,7 @@ def root(orl_faces, orl_embeddings, orl_glasses, tmp_path_factory):
 
 
 def test_the_findings_count_what_the_tables_hold(root):
-    found = load_findings(root / "metrics")["describe"]
+    found = load_findings(root / "metrics", ["describe"])["describe"]
     table = read_attributes(root / "described")
     assert read_unmatched(root / "attributes").to_pylist() == [{"sheet": "people.csv", "line": 42}]
     for name in ("glasses", "pose", "odd"):
@@ -95,7 +95,7 @@ def test_the_findings_hold_no_name_and_no_free_text(root):
 
 
 def test_each_distribution_that_may_be_shown_is_plotted(root):
-    plots = stage_plots(load_findings(root / "metrics")["describe"])
+    plots = stage_plots(load_findings(root / "metrics", ["describe"])["describe"])
     titles = [
         "Faces per person",
         "Pose",

@@ -4,8 +4,10 @@ import pyarrow as pa
 import pytest
 
 from facewright.attributes.appearance import appearance
+from facewright.attributes.attach import attach_attributes
 from facewright.attributes.config import AttributesConfig
 from facewright.attributes.extend import extend_attributes
+from facewright.attributes.labels import pin_labels
 from facewright.errors import UserError
 
 
@@ -42,12 +44,33 @@ def test_a_probe_labels_the_glasses_of_other_people(extend, orl_faces, orl_glass
     assert right[~known].mean() > np.mean(~orl_glasses[~known]) + 0.1
 
 
+def test_an_exported_mark_survives_and_teaches_no_probe(
+    extend, orl_faces, orl_glasses, person, tmp_path
+):
+    marked, blank = person > 25, person == 1
+    # The marked values are all wrong, and would be put right by a probe that replaced them.
+    worn = answers(orl_glasses ^ marked, ~blank).to_pylist()
+    rows = zip(orl_faces.column("path").to_pylist(), worn, marked, strict=True)
+    lines = (f"{path},{value or ''},{mark},31,true\n" for path, value, mark in rows)
+    header = "path,glasses,glasses_model_labelled,age,age_model_labelled\n"
+    (tmp_path / "a.csv").write_text(header + "".join(lines))
+    labels = pin_labels([tmp_path / "a.csv"], AttributesConfig())
+    given = attach_attributes(orl_faces.store.root / "manifest.parquet", labels).attributes
+    table, extensions = extend(orl_faces, {name: given[name] for name in given.column_names})
+    found = extensions["glasses"].metrics
+    assert (found["faces"], found["model_labelled"]) == (sum(~marked & ~blank), sum(blank))
+    assert table["glasses_model_labelled"].to_pylist() == (marked | blank).tolist()
+    assert table["glasses"].filter(~blank).to_pylist() == list(filter(None, worn))
+    ages = table.select(["age", "age_model_labelled"]).to_pylist()
+    assert ages == [{"age": "31", "age_model_labelled": True}] * len(orl_faces)
+
+
 def test_a_probe_that_could_only_recognise_people_labels_nothing(extend, orl_faces, person):
     by_chance = np.random.default_rng(0).random(41)[person] < 0.5
     supplied = answers(by_chance, np.arange(len(person)) % 5 > 0)
     table, extensions = extend(orl_faces, {"hat": supplied})
     assert extensions["hat"].outcome == "no_better_than_chance"
-    assert table.column_names == ["site", "hat"]
+    assert table.column_names == ["hat", "site"]
     assert table["hat"].to_pylist() == supplied.to_pylist()
 
 

@@ -1,4 +1,5 @@
 import csv
+import shlex
 from collections import Counter
 from datetime import date
 
@@ -49,6 +50,15 @@ def test_a_spelling_that_is_not_known_is_kept_for_the_gate(read):
     ]
 
 
+def test_a_date_of_birth_is_not_offered_a_span_of_ages(read):
+    assert read("label,age\na,1985-03-09\n")["age"] == ["1985-03-09"]
+
+
+def test_f_is_female_beside_m_and_false_beside_t(read):
+    assert read("label,Female\na,F\nb,M\n")["gender"] == ["female", "male"]
+    assert read("label,Female\na,F\nb,T\n")["gender"] == ["male", "female"]
+
+
 def test_aliases_may_be_what_yaml_makes_of_them(read):
     aliases = {"gender": {"aliases": {0: "f", 1: "m"}}, "hat": {"aliases": {"Beret": True}}}
     found = read("label,gender,hat\na,1.0,beret\nb,0,no\n", **aliases)
@@ -73,7 +83,8 @@ def test_an_age_that_became_a_date_gets_its_line_cause_and_fix(read, written, sp
     with pytest.raises(UserError, match="a spreadsheet turned into a date") as error:
         read(text)
     assert f'labels.csv, line 4: age "{written}"' in str(error.value)
-    assert f'attributes.age.aliases={{"{written}": "{span}"}}' in str(error.value)
+    pasted = shlex.split(str(error.value).partition("map it: ")[2])
+    assert pasted == [f'attributes.age.aliases={{"{written}": "{span}"}}']
     assert read(text, age={"aliases": {written: span}})["age"] == ["20-29", span]
 
 
@@ -145,6 +156,14 @@ def test_a_sheet_that_would_add_nothing_is_refused(tmp_path):
         pin_labels([tmp_path / "a.csv"], AttributesConfig())
     pinned = pin_labels([tmp_path / "a.csv"], AttributesConfig(columns={"label": "mask"}))
     assert pinned["mask"].to_pylist() == ["yes"]
+
+
+@pytest.mark.parametrize("columns", ["age,hat_model_labelled", "hat,hat_model_labelled"])
+def test_a_mark_needs_its_attribute_and_true_or_false(tmp_path, columns):
+    flag = "true" if columns.startswith("age") else "maybe"
+    (tmp_path / "a.csv").write_text(f"file,{columns}\n1.jpg,1,{flag}\n")
+    with pytest.raises(UserError, match="must say true or false"):
+        pin_labels([tmp_path / "a.csv"], AttributesConfig())
 
 
 @pytest.mark.parametrize("name", ["race", "gender"])

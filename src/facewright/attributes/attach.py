@@ -1,17 +1,20 @@
 """Gives each face what the sheets say about it, and its pose."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from facewright.arrays import BoolArray, IntArray
+from facewright.attributes.columns import column_order
 from facewright.attributes.labels import PINNED_SCHEMA
 from facewright.attributes.matching import UNMATCHED, match_keys
 from facewright.attributes.pose import ANGLES, measure_angles, name_poses
-from facewright.attributes.vocabulary import ATTRIBUTES, as_numbers
+from facewright.attributes.vocabulary import as_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +50,14 @@ def _agreed(values: pa.ChunkedArray, targets: IntArray, count: int) -> tuple[Int
     return speaker, disputed
 
 
-def attach_attributes(manifest: pa.Table, labels: pa.Table) -> Attached:
-    """Join pinned labels to the faces of a manifest.
-
-    A photo's own row wins over its person's. Where rows of one kind disagree, the value is unknown.
-    """
-    is_face = np.asarray(manifest["reason"].is_null())
-    people = pc.unique(manifest["label"])
-    person_of = np.asarray(pc.index_in(manifest["label"], people))[is_face]
+def _join(inputs: pa.Table, labels: pa.Table) -> Attached:
+    """A photo's own row wins over its person's. Where rows of one kind disagree, neither counts."""
+    is_face = np.asarray(inputs["reason"].is_null())
+    people = pc.unique(inputs["label"])
+    person_of = np.asarray(pc.index_in(inputs["label"], people))[is_face]
     by_person = _targets(labels, "label", people)
-    by_photo = _targets(labels, "path", manifest["path"].combine_chunks())
-    levels = [(by_person, len(people), person_of), (by_photo, len(manifest), is_face)]
+    by_photo = _targets(labels, "path", inputs["path"].combine_chunks())
+    levels = [(by_person, len(people), person_of), (by_photo, len(inputs), is_face)]
 
     places = labels.select(["sheet", "line"])
     conflicts = [places.slice(0, 0).append_column("attribute", pa.array([], pa.string()))]
@@ -78,23 +78,37 @@ def attach_attributes(manifest: pa.Table, labels: pa.Table) -> Attached:
             )
             conflicts.append(rows.append_column("attribute", pa.repeat(name, len(rows))))
         columns[name] = labels[name].take(pa.array(chosen, mask=chosen == UNMATCHED))
+    unmatched = places.filter((by_person == UNMATCHED) & (by_photo == UNMATCHED))
+    return Attached(pa.table(columns), unmatched, pa.concat_tables(conflicts), per_person)
+
+
+def attach_attributes(manifest: Path, labels: pa.Table) -> Attached:
+    """Join pinned labels to the faces of a manifest, and measure the poses that they leave out.
+
+    Landmarks are streamed. Paths and labels are held in memory, and only if a sheet has rows.
+    """
+    with pq.ParquetFile(manifest, pre_buffer=False) as file:
+        keys = ["path", "label", "reason"]
+        joined = _join(file.read(keys) if len(labels) else file.schema_arrow.empty_table(), labels)
+        batches = file.iter_batches(columns=["landmarks", "reason"], use_threads=False)
+        angles = measure_angles(
+            rows["landmarks"].filter(rows["reason"].is_null()) for rows in batches
+        )
+    given = joined.attributes
+    columns = {name: given[name] for name in given.column_names if len(given)}
 
     def fill(name: str, measured: pa.Array) -> None:
-        columns[name] = pc.coalesce(columns.get(name, measured), measured)
+        columns[name] = pc.coalesce(columns[name], measured) if name in columns else measured
 
-    for name, degrees in measure_angles(manifest["landmarks"].filter(is_face)).items():
+    for name, degrees in angles.items():
         fill(name, degrees)
-    fill("pose", name_poses(as_numbers(columns["yaw"])))
-    order = [
-        *(name for name in ATTRIBUTES if name in columns),
-        *sorted(columns.keys() - ATTRIBUTES),
-    ]
-    present = [name for name in order if columns[name].null_count < len(person_of)]
-    return Attached(
-        pa.table(columns).select(present),
-        places.filter((by_person == UNMATCHED) & (by_photo == UNMATCHED)),
-        pa.concat_tables(conflicts),
-        [name for name in per_person if name in present],
+    yaws = pc.unique(columns["yaw"])
+    fill("pose", name_poses(as_numbers(yaws)).take(pc.index_in(columns["yaw"], yaws)))
+    present = [name for name, values in columns.items() if values.null_count < len(values)]
+    return replace(
+        joined,
+        attributes=pa.table(columns).select(sorted(present, key=column_order)),
+        per_person=[name for name in joined.per_person if name in present],
     )
 
 

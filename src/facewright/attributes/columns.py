@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 import pyarrow.compute as pc
 
+from facewright.attributes.config import Predictable, override
 from facewright.attributes.vocabulary import ATTRIBUTES, as_numbers
 from facewright.data.sheet_headers import FILE_NAME, LABEL_NAMES, PATH_NAMES, plain
 from facewright.data.sheets import Sheet
@@ -14,6 +15,8 @@ from facewright.errors import UserError
 
 KEYS = ("path", "label")
 MODEL_LABELLED = "_model_labelled"
+MARKS = {name + MODEL_LABELLED: name for name in get_args(Predictable)}
+"""The columns in which an export marks a model's values, and the attribute of each."""
 
 _OTHER_NAMES = {
     "pose": "headpose",
@@ -40,7 +43,13 @@ def own_name(heading: str) -> str:
     """Name a column of the user's, clear of the names that stored tables use."""
     name = re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", heading).casefold()).strip("_")
     taken = name in (*KEYS, "line", "sheet", "") or name.endswith(MODEL_LABELLED)
-    return f"{name}_column" if taken else name
+    return f"{name}_column" if taken and name not in MARKS else name
+
+
+def column_order(name: str) -> tuple[int, str]:
+    """Sort the built-in attributes first, each before its mark."""
+    attribute = MARKS.get(name, name)
+    return ATTRIBUTES.index(attribute) if attribute in ATTRIBUTES else len(ATTRIBUTES), name
 
 
 def _heading_from_file(stem: str) -> str:
@@ -88,7 +97,7 @@ def _find_keys(sheet: Sheet, given: dict[str, str]) -> dict[str, str]:
 
 
 def _advice(sheet: Sheet, column: str, meaning: str) -> str:
-    return f'attributes.columns={{"{sheet.path.name}:{column}": "{meaning}"}}'
+    return override("columns", {f"{sheet.path.name}:{column}": meaning})
 
 
 def understand_columns(sheet: Sheet, settings: dict[str, str]) -> dict[str, Column]:

@@ -1,5 +1,8 @@
 """Settings for attribute labels."""
 
+import json
+import shlex
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import ConfigDict, Field
@@ -8,6 +11,11 @@ from facewright.config import Config
 
 Predictable = Literal["age", "hat", "glasses", "mask"]
 """What a model may label. Race and gender come only from sheets."""
+
+
+def override(setting: str, entries: Mapping[str, str]) -> str:
+    """Write a setting under `attributes` so that it can be pasted into a shell."""
+    return shlex.quote(f"attributes.{setting}={json.dumps(entries, ensure_ascii=False)}")
 
 
 class Spellings(Config):

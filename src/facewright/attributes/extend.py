@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facewright.arrays import BoolArray, Embeddings, FloatArray
-from facewright.attributes.columns import MODEL_LABELLED
+from facewright.attributes.columns import MODEL_LABELLED, column_order
 from facewright.attributes.config import AttributesConfig
 from facewright.attributes.probe import can_judge, fit_probe
 from facewright.attributes.scan import scan
@@ -62,6 +62,7 @@ def _probe(
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
     people, scores = faces.identities[rows], np.full(len(faces), np.nan, np.float32)
     metrics: dict[str, float] = {"faces": len(rows), "people": len(np.unique(people))}
+    metrics["model_labelled"] = 0
     if not can_judge(yes[rows], people):
         return scores, Extension("too_few_people", metrics)
     probe = fit_probe(name, faces.select(rows), embeddings[rows], yes[rows], workers)
@@ -70,7 +71,7 @@ def _probe(
     if probe.gain_low <= 0:
         return scores, Extension("no_better_than_chance", metrics)
     scores[wanted] = probe.scores(faces, embeddings, np.flatnonzero(wanted), workers)
-    return scores, Extension("probe", metrics)
+    return scores, Extension("probe", metrics | {"model_labelled": int(wanted.sum())})
 
 
 def _values(name: str, scores: FloatArray) -> pa.Array:
@@ -90,13 +91,16 @@ def extend_attributes(
 ) -> tuple[pa.Table, dict[str, Extension]]:
     """Fill gaps, and add `<name>_model_labelled` beside each attribute that a model extended.
 
+    In the table given, such a column holds the values that a sheet marked as a model's. They
+    yield to the user's model, and a probe neither learns from them nor replaces them.
     `faces` has the identities after cleaning. One with zeros for an embedding is skipped.
     """
     extensions, readable = {}, np.asarray(embeddings.any(axis=1))
+    columns = dict(zip(attributes.column_names, attributes.columns, strict=True))
     for name in ("age", *WORN):
-        present = name in attributes.column_names
-        supplied = attributes[name] if present else pa.nulls(len(faces), pa.string())
-        wanted = np.asarray(supplied.is_null()) & readable
+        mark, unknown = name + MODEL_LABELLED, pa.nulls(len(faces), pa.string())
+        supplied, guessed = columns.get(name, unknown), columns.pop(mark, unknown)
+        wanted = np.asarray(pc.coalesce(supplied, guessed).is_null()) & readable
         if name in models and readable.any():
             from facewright.attributes.own_model import OwnModel
 
@@ -104,19 +108,17 @@ def extend_attributes(
             scores[readable] = scan(
                 f"Labelling {name}", model.scores, faces.select(readable), workers
             )
-            extension = Extension("model", _agreement(name, supplied, scores))
-        elif config.probe and name in WORN and present and wanted.any():
+            labelled = {"model_labelled": int(np.sum(readable & np.asarray(supplied.is_null())))}
+            extensions[name] = Extension("model", _agreement(name, supplied, scores) | labelled)
+            guessed = pc.coalesce(_values(name, scores), guessed)
+        elif config.probe and name in WORN and name in columns and wanted.any():
             most = config.probe_faces
-            scores, extension = _probe(
+            scores, extensions[name] = _probe(
                 name, faces, embeddings, supplied, kept & readable, wanted, most, workers
             )
-        else:
-            continue
-        extensions[name] = extension
-        if extension.outcome in ("model", "probe"):
-            values = pc.coalesce(supplied, _values(name, scores))
-            place = attributes.column_names.index(name) if present else attributes.num_columns
-            attributes = attributes.drop_columns([name] if present else [])
-            attributes = attributes.add_column(place, name, values)
-            attributes = attributes.add_column(place + 1, name + MODEL_LABELLED, pa.array(wanted))
-    return attributes, extensions
+            guessed = pc.coalesce(guessed, _values(name, scores))
+        if guessed.null_count < len(faces):
+            columns[name] = pc.coalesce(supplied, guessed)
+            columns[mark] = pc.and_(supplied.is_null(), guessed.is_valid())
+    order = sorted(columns, key=column_order)
+    return pa.table(columns).select(order) if columns else attributes, extensions

@@ -9,10 +9,10 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facewright.attributes.columns import KEYS, Column, understand_columns
-from facewright.attributes.config import AttributesConfig
+from facewright.attributes.columns import KEYS, MARKS, Column, understand_columns
+from facewright.attributes.config import AttributesConfig, override
 from facewright.attributes.values import canonical_values, is_spelling
-from facewright.attributes.vocabulary import VOCABULARIES
+from facewright.attributes.vocabulary import NO, VOCABULARIES, YES
 from facewright.data.sheets import Sheet, read_sheet
 from facewright.errors import UserError
 
@@ -77,6 +77,22 @@ def read_labels(path: Path, config: AttributesConfig) -> Labels:
     return Labels(table, "path" if "path" in keys else "label")
 
 
+def _set_model_values_apart(file: Path, table: pa.Table) -> pa.Table:
+    """Move each marked value into its mark's column, so that nothing takes it for supplied."""
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    for mark in filter(MARKS.__contains__, table.column_names):
+        name = MARKS[mark]
+        if name not in columns or set(pc.unique(table[mark]).to_pylist()) - {YES, NO, None}:
+            raise UserError(
+                f"{file}: {mark} must say true or false of each value in a column {name}. "
+                f"Correct it, or skip it: {override('columns', {mark: ''})}"
+            )
+        marked = pc.equal(table[mark], YES).fill_null(False)
+        columns[mark] = pc.if_else(marked, table[name], None)
+        columns[name] = pc.if_else(marked, None, table[name])
+    return pa.table(columns)
+
+
 def pin_labels(files: Sequence[Path], config: AttributesConfig) -> pa.Table:
     """Stack sheets: `sheet`, `line`, one of `path` and `label`, and every attribute."""
     names = Counter(file.name for file in files)
@@ -86,9 +102,11 @@ def pin_labels(files: Sequence[Path], config: AttributesConfig) -> pa.Table:
         if not labels.attributes:
             raise UserError(
                 f"{file}: has photos or people, but no attribute. Take it out of "
-                'attributes.sheets, or name the column, as in: attributes.columns={"label": "mask"}'
+                "attributes.sheets, or name the column, as in: "
+                + override("columns", {"label": "mask"})
             )
         table = labels.table.select(["line", labels.keyed_by, *labels.attributes])
+        table = _set_model_values_apart(file, table)
         name = file.name if names[file.name] == 1 else f"{file.name} (sheet {number})"
         tables.append(table.append_column("sheet", pa.repeat(name, len(table))))
     return pa.concat_tables(tables, promote_options="default")

@@ -1,5 +1,7 @@
 """Head pose, measured from five landmarks."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +18,6 @@ _HEAD = np.array(
 )
 _TO_CAMERA = np.linalg.pinv(_HEAD - _HEAD.mean(axis=0))
 _HALF_PROFILE_FROM, _PROFILE_FROM = 20, 55
-_FACES_PER_BLOCK = 1 << 18
 
 
 def head_pose(landmarks: FloatArray) -> FloatArray:
@@ -38,17 +39,16 @@ def head_pose(landmarks: FloatArray) -> FloatArray:
     return angles
 
 
-def measure_angles(landmarks: pa.ChunkedArray) -> dict[str, pa.Array]:
-    """Give columns of whole degrees, null for a face without landmarks."""
-    angles = np.full((len(landmarks), 3), np.nan, np.float32)
-    for start in range(0, len(landmarks), _FACES_PER_BLOCK):
-        block = landmarks.slice(start, _FACES_PER_BLOCK)
+def measure_angles(landmarks: Iterable[pa.Array]) -> dict[str, pa.Array]:
+    """Give columns of whole degrees for blocks of faces, null for one without landmarks."""
+    blocks: dict[str, list[pa.Array]] = {name: [pa.array([], pa.int16())] for name in ANGLES}
+    for block in landmarks:
+        angles = np.full((len(block), 3), np.nan, np.float32)
         points = pc.list_flatten(block).to_numpy().reshape(-1, 5, 2)
-        angles[start + np.flatnonzero(block.is_valid())] = head_pose(points)
-    return {
-        name: pa.array(np.rint(degrees), from_pandas=True).cast(pa.int16()).cast(pa.string())
-        for name, degrees in zip(ANGLES, angles.T, strict=True)
-    }
+        angles[np.flatnonzero(block.is_valid())] = np.rint(head_pose(points))
+        for name, degrees in zip(ANGLES, angles.T, strict=True):
+            blocks[name].append(pa.array(degrees, from_pandas=True).cast(pa.int16()))
+    return {name: pa.concat_arrays(blocks.pop(name)).cast(pa.string()) for name in ANGLES}
 
 
 def name_poses(yaw: FloatArray) -> pa.Array:

@@ -1,6 +1,5 @@
 """Gives the values in a sheet their canonical spelling."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -8,6 +7,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from facewright.attributes.config import override
 from facewright.attributes.vocabulary import ATTRIBUTES, NO, RANGES, VOCABULARIES, WORN, YES
 from facewright.data.sheet_headers import plain
 from facewright.data.sheets import Sheet
@@ -89,6 +89,8 @@ def _span_behind_date(text: str) -> str | None:
         year, *ends = numbers[:3] if numbers[0] > 31 else (numbers[2], *numbers[:2])
         if 1 in ends and year % 10 == 9:  # 10-19, read as October 2019
             ends = [max(ends), year % 100]
+        elif 31 < year < 2000:  # a date of birth: a spreadsheet would have put the present year
+            return None
     else:
         return None
     return f"{min(ends)}-{max(ends)}"
@@ -123,10 +125,10 @@ def _refuse_dates(
 ) -> None:
     dates = {text: span for text, value in meant.items() if (span := _span_behind_date(value))}
     for text in dates:
-        mapping = json.dumps({**aliases, **dict(list(dates.items())[:6])}, ensure_ascii=False)
+        mapping = override("age.aliases", {**aliases, **dict(list(dates.items())[:6])})
         raise UserError(
             f'{_place(sheet, column, text)}: age "{text}" looks like a range that a spreadsheet '
-            f"turned into a date.\nRestore the column, or map it: attributes.age.aliases={mapping}"
+            f"turned into a date.\nRestore the column, or map it: {mapping}"
         )
 
 
@@ -138,7 +140,7 @@ def _refuse_three_states(
         raise UserError(
             f"{_place(sheet, column, numbers['-1'])}: {attribute} has both -1 and 0, so either "
             "could mean no or unknown.\nSay which is unknown, as in: "
-            f'attributes.{attribute}.aliases={{"{numbers["-1"]}": ""}}'
+            + override(f"{attribute}.aliases", {numbers["-1"]: ""})
         )
 
 
@@ -165,7 +167,10 @@ def canonical_values(
     meant = {t: folded.get(_decimal(t) or t.casefold(), t) for t in distinct.to_pylist()}
     genders = {"male": ("male", "female"), "female": ("female", "male")}
     yes_no = (YES, NO) if attribute in WORN else None
-    if attribute == "gender":
+    # Under "Female", F is false beside T, but female beside M.
+    if attribute == "gender" and not any(
+        is_spelling(attribute, value) for value in meant.values() if plain(value) != "f"
+    ):
         yes_no = genders.get(plain(heading).removeprefix("is"))
     if attribute == "age":
         _refuse_dates(sheet, column, meant, aliases)
