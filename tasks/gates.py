@@ -32,6 +32,8 @@ def enforce(stage: StageRun, gate: str, measures: Measures, context: str) -> Non
     stage.record(outcome.metrics(), checks=[check.to_json() for check in outcome.checks])
     if failed := outcome.having("failed"):
         rules_broken = "".join(f"\n  {check}" for check in failed)
+        if any(check.statistic.endswith(("_change", "drift")) for check in failed):
+            context += " If the data was meant to change, run `facewright accept`."
         raise UserError(
             f"The {gate} data failed its gate:{rules_broken}\n{context} Fix the source or its "
             f"labels, or change the rule under quality.{gate} in conf/config.yaml."

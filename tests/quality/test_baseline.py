@@ -1,9 +1,13 @@
 import json
+from unittest.mock import Mock
 
 import pytest
 
 from facewright.errors import UserError
+from facewright.quality.config import Rule
 from facewright.quality.drift import Profile
+from facewright.quality.measures import Measure
+from facewright.tasks.gates import enforce
 from facewright.workspace.accept import record_baseline
 from facewright.workspace.baseline import baseline_pin, load_baseline
 from facewright.workspace.layout import Workspace
@@ -48,6 +52,14 @@ def test_the_file_holds_no_value_from_the_data_and_the_pin_no_note(workspace, da
     accept("the same data again")
     assert baseline_pin(workspace) == pinned
     assert dict(pinned["raw"]["columns"]["camera"]) == {"front": 99, "(unexpected)": 1}
+
+
+@pytest.mark.parametrize("statistic", ["people", "people_change"])
+def test_a_gate_that_drift_stops_points_to_accept(statistic):
+    stage = Mock(param=lambda name, _: {statistic: Rule(min=0)} if name == "quality.raw" else {})
+    with pytest.raises(UserError, match="failed its gate") as error:
+        enforce(stage, "raw", {statistic: Measure(-1)}, "")
+    assert ("facewright accept" in str(error.value)) == (statistic == "people_change")
 
 
 def test_no_faces_cannot_be_accepted(workspace, data, accept):

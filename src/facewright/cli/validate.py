@@ -48,8 +48,9 @@ def validate(
     for check in outcome.having("not checked"):
         skipped[check.detail].append(check.statistic)
     columns = labels.attributes
+    named = ", ".join(columns) or "no attribute"
     lines = [
-        ("Read", f"{len(labels.table):,} rows by {labels.keyed_by}: {', '.join(columns)}"),
+        ("Read", f"{len(labels.table):,} rows by {labels.keyed_by}: {named}"),
         *((check.result.capitalize(), check.with_values()) for check in problems),
         ("Passed", ", ".join(check.statistic for check in passed) or "nothing"),
         *(("Not checked", f"{', '.join(names)}: {why}") for why, names in skipped.items()),
