@@ -14,7 +14,7 @@ from facewright.cleaning.duplicates import deduplicate
 from facewright.cleaning.overlap import remove_overlap
 from facewright.cleaning.pixels import pixel_difference
 from facewright.cleaning.split import assign_roles, suggest_shares
-from facewright.demo.noise import PlantedTruth, plant_noise
+from facewright.demo.noise import plant_noise
 from facewright.demo.planting import Kind, Planting
 from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import embed_faces
@@ -26,11 +26,11 @@ from facewright.sources.listing import list_source
 def demo(tmp_path_factory, offline_pack):
     root = tmp_path_factory.mktemp("demo")
     source = root / "source"
-    plant_noise(source).save(root / "truth.json")
+    truth = plant_noise(source)
     listing = list_source(source)
     faces = ingest_photos(source, listing, root / "faces", offline_pack, IngestConfig(), b"a", 1)
     embeddings = embed_faces(faces, offline_pack.recogniser, 1)
-    return faces, embeddings, PlantedTruth.load(root / "truth.json")
+    return faces, embeddings, truth
 
 
 def clean_fully(faces, embeddings, roles):

@@ -1,10 +1,8 @@
 """The demo's source: the ORL photos with planted label noise, and the truth to score against."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import cv2
 import numpy as np
@@ -13,10 +11,8 @@ from facewright.arrays import BoolArray, Image
 from facewright.data.images import decode_image
 from facewright.demo.orl import orl_photos
 from facewright.demo.planting import Kind, NoiseScore, Planting, plant
-from facewright.errors import UserError
-from facewright.files import atomic, write_text
+from facewright.files import atomic
 
-_VERSION = 1
 _OUTSIDERS, _PHOTOS_PER_OUTSIDER = 4, 6
 _JPEG_QUALITIES = range(80, 96)
 
@@ -33,35 +29,22 @@ class PlantedTruth:
     planting: Planting
     """Row for row with `paths`."""
 
-    def save(self, file: Path) -> None:
-        """Write a JSON file."""
-        planting = {name: array.tolist() for name, array in vars(self.planting).items()}
-        write_text(file, json.dumps({"version": _VERSION, "paths": self.paths, **planting}))
-
-    @classmethod
-    def load(cls, file: Path) -> Self:
-        """Read what `save` wrote."""
-        stored = json.loads(file.read_text(encoding="utf-8"))
-        if stored.pop("version") > _VERSION:
-            raise UserError(f"{file}: written by a newer Facewright. Upgrade Facewright.")
-        paths = stored.pop("paths")
-        return cls(paths, Planting(**{name: np.array(values) for name, values in stored.items()}))
-
     def score(
         self,
         paths: Sequence[str],
         final_labels: Sequence[str | None],
         kept: Sequence[bool] | BoolArray,
     ) -> NoiseScore:
-        """Score cleaning's result. A planted file that is not among `paths` counts as dropped."""
+        """Score cleaning's result on `paths`, the files that reached it. No other file counts."""
         numbers = {_label_name(label): label for label in range(len(self.planting.owners))}
         final = {
             path: numbers[label]
             for path, label, is_kept in zip(paths, final_labels, kept, strict=True)
             if is_kept and label in numbers
         }
-        identities = np.array([final.get(path, 0) for path in self.paths])
-        return self.planting.score(identities, np.array([path in final for path in self.paths]))
+        planting = self.planting.select(np.array([self.paths.index(path) for path in paths]))
+        identities = np.array([final.get(path, 0) for path in paths])
+        return planting.score(identities, np.array([path in final for path in paths]))
 
 
 def _jpeg(photo: Image, rng: np.random.Generator) -> bytes:

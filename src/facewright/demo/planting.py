@@ -1,8 +1,8 @@
 """Label noise with a known truth, as arrays: planted here, and scored after cleaning."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -88,6 +88,14 @@ class Planting:
     kinds: IntArray
     owners: IntArray
     """The person of each label."""
+
+    def select(self, rows: IntArray) -> Self:
+        """Keep these files. A copy without its original is then just a good photo."""
+        photos, kinds = self.photos[rows], self.kinds[rows]
+        kinds[(kinds >= Kind.EXACT_COPY) & (np.bincount(photos)[photos] == 1)] = Kind.GOOD
+        return replace(
+            self, photos=photos, people=self.people[rows], labels=self.labels[rows], kinds=kinds
+        )
 
     def score(self, identities: IntArray, kept: BoolArray) -> NoiseScore:
         """Score each file's label after cleaning, which counts only where it is kept."""

@@ -35,5 +35,7 @@ def set_up_demo(folder: Path, overrides: list[str]) -> tuple[Workspace, PlantedT
 
 
 def score_cleaning(workspace: Workspace, truth: PlantedTruth) -> NoiseScore:
-    ledger = read_ledger(workspace.out / "dataset").to_pydict()
+    """Score the files that gave a face: what ingest dropped is no credit to cleaning."""
+    table = read_ledger(workspace.out / "dataset")
+    ledger = table.filter(table["role"].is_valid()).to_pydict()
     return truth.score(ledger["path"], ledger["identity"], ledger["kept"])
