@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from facewright.flows.server import prefect_api
+from facewright.lineage.store import check_tracking_server
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
 
@@ -14,6 +15,7 @@ def run_workspace(workspace: Workspace, targets: list[str], overrides: list[str]
     """Run the targets, or every stage, and whatever stale stages they need."""
     # The imports wait until the server and the launcher are starting on other cores.
     with locked(workspace) as lock, prefect_api(workspace) as server:
+        check_tracking_server()
         from facewright.flows.session import prepare
 
         with prepare(workspace, lock, targets, overrides) as session:

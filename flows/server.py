@@ -64,11 +64,26 @@ def reset_if_half_made(home: Path) -> None:
     home.mkdir(parents=True, exist_ok=True)
 
 
+def _check_named_server() -> None:
+    import httpx
+    from prefect import get_client
+
+    try:
+        with get_client(sync_client=True) as client:
+            client.raise_for_api_version_mismatch()
+    except (RuntimeError, httpx.HTTPError) as error:
+        raise UserError(
+            f"{API_VARIABLE}: Prefect cannot be used there. Start the server, or correct or unset "
+            f"the variable, which usually ends in /api. {str(error).splitlines()[0]}"
+        ) from error
+
+
 @contextmanager
 def prefect_api(workspace: Workspace) -> Iterator[EmbeddedServer | None]:
-    """Point this process at a Prefect API, without waiting for it. Enter before importing Prefect."""
+    """Point this process at a Prefect API, which may not be up yet. Enter before its import."""
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if os.environ.get(API_VARIABLE):
+        _check_named_server()
         yield None
         return
     home = prefect_home(workspace)

@@ -48,6 +48,7 @@ def serve_pages(
     own_prefect = not os.environ.get(server.API_VARIABLE)
     if not store.has_runs(workspace) or (own_prefect and not (home / "ready").exists()):
         raise UserError(f"{workspace.root}: no runs to show yet. Start with: facewright run")
+    store.check_tracking_server()
     experiment = pinned_settings(workspace).storage.experiment
     found = store.open_store(workspace).get_experiment_by_name(experiment)
     mlflow = store.tracking_uri(workspace)

@@ -1,6 +1,7 @@
 """Tracking under plain `dvc repro`, where no flow is there to open and close a parent run."""
 
 from facewright.lineage.parent import log_config, log_outcome, open_experiment
+from facewright.lineage.store import check_tracking_server
 from facewright.lineage.tracking import Run
 from facewright.reports.findings import load_findings
 from facewright.tasks.runner import run_stage
@@ -11,6 +12,7 @@ from facewright.workspace.preflight import pinned_settings
 
 def run_alone(workspace: Workspace, name: str) -> None:
     """Run a stage under the parent that the stages since the last preflight share."""
+    check_tracking_server()
     settings = pinned_settings(workspace)
     runs = open_experiment(workspace, settings)
     runs.close_abandoned()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from facewright.lineage.store import TRACKING_VARIABLE, connect
+from facewright.lineage.store import TRACKING_VARIABLE, check_tracking_server, connect
 from facewright.lineage.tracking import Experiment, Run
 from facewright.models.packs import Pack
 from facewright.workspace.settings import StorageConfig, flatten
@@ -13,6 +13,7 @@ from facewright.workspace.settings import StorageConfig, flatten
 
 @contextmanager
 def one_shot_run(command: str) -> Iterator[Run]:
+    check_tracking_server()
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or StorageConfig().experiment
     runs = Experiment.open(connect(os.environ[TRACKING_VARIABLE]), name, None, "none")
     with runs.closing(runs.create_run(command, {"facewright.launcher": "command"})) as run:

@@ -2,18 +2,22 @@
 
 import logging
 import os
+import re
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unittest.mock import patch
 
+from facewright.errors import UserError
 from facewright.workspace.layout import Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 TRACKING_VARIABLE = "MLFLOW_TRACKING_URI"
+_LONGEST_CAUSE = 400
 _PLACES = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -43,7 +47,27 @@ def connect(uri: str) -> "MlflowClient":
 
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    # Or the end of every run on a server puts two lines on stdout, which belongs to --json.
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
     return MlflowClient(uri, uri)
+
+
+def check_tracking_server() -> None:
+    """Stop unless the store that the environment names, if any, answers."""
+    if not (uri := os.environ.get(TRACKING_VARIABLE)):
+        return
+    from mlflow.exceptions import MlflowException
+
+    try:
+        # By itself MLflow would keep trying for minutes, in silence.
+        with patch.dict(os.environ, MLFLOW_HTTP_REQUEST_MAX_RETRIES="1"):
+            connect(uri).search_experiments(max_results=1)
+    except MlflowException as error:
+        cause = re.sub(r"//[^/\s]*@", "//", " ".join(error.message.split()))  # no password
+        raise UserError(
+            f"{TRACKING_VARIABLE}: MLflow cannot be used there. Start the server, or correct or "
+            f"unset the variable. {cause[:_LONGEST_CAUSE]}"
+        ) from error
 
 
 def open_store(workspace: Workspace) -> "MlflowClient":

@@ -131,7 +131,7 @@ class Experiment:
             yield run
 
     def log_cached(self, parent: str, state: StageState, found: Iterable[Findings]) -> None:
-        """Add a child for a stage that did not have to run, linked to the run that made its outs."""
+        """Add a child for a stage that did not run, linked to the run that made its outs."""
         tags = {STATE_TAG: "cached"}
         if origin := self.maker_of(state):
             link = f"#/experiments/{self.id}/runs/{origin}"
