@@ -7,8 +7,9 @@ from pathlib import Path
 from facewright.errors import UserError
 from facewright.flows.launcher import reply
 from facewright.lineage.parent import open_experiment
+from facewright.lineage.tracking import STATE_TAG
 from facewright.tasks.runner import run_stage
-from facewright.workspace.graph import open_repo, reproduce
+from facewright.workspace.graph import is_users_own, open_repo, recorded_states, reproduce
 from facewright.workspace.layout import Workspace
 from facewright.workspace.preflight import pinned_settings
 
@@ -25,7 +26,12 @@ def reproduce_stage(name: str, parent: str) -> None:
                 runs = open_experiment(workspace, settings)
                 run_stage(workspace, settings, repo, name, runs, parent)
 
-            reply(ran=reproduce(repo, name, work))
+            ran = reproduce(repo, name, work)
+            if ran and is_users_own(name):
+                state, runs = recorded_states(repo)[name], open_experiment(workspace, settings)
+                with runs.stage(parent, state, {STATE_TAG: "ran"}) as tracker:
+                    tracker.log_result(state)
+            reply(ran=ran)
     except UserError as error:
         reply(error=str(error))
     except OSError as error:  # such as a full disk: worth a retry, but not a traceback

@@ -36,8 +36,9 @@ def serve(stages: list[str]) -> None:
     gc.disable()
     from facewright.flows.forked import reproduce_stage
     from facewright.tasks.runner import stage_module
+    from facewright.workspace.graph import is_users_own
 
-    for module in (*_LAZY, *(stage_module(name) for name in stages if ":" not in name)):
+    for module in (*_LAZY, *(stage_module(name) for name in stages if not is_users_own(name))):
         importlib.import_module(module)
     if "torch" in sys.modules:
         importlib.import_module("torch._dynamo")  # the first optimiser would

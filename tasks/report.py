@@ -12,7 +12,8 @@ from facewright.tasks.stage import StageRun
 
 
 def run(stage: StageRun) -> None:
-    findings = load_findings(stage.dep("metrics"))
+    about = stage.state.params["pins.report"]
+    findings = load_findings(stage.dep("metrics"), about["stages"])
     faces, decisions = (
         FaceSet.open(stage.dep("faces")),
         Decisions.load(stage.dep("dataset") / DECISIONS),
@@ -22,9 +23,7 @@ def run(stage: StageRun) -> None:
         closest_calls(faces, decisions),
         release_sample(FaceSet.open(stage.dep("release"))) if released else [],
     )
-    shareable, private = render_reports(
-        findings, stage.state.params["pins.report"], [None, gallery]
-    )
+    shareable, private = render_reports(findings, about, [None, gallery])
     with atomic(stage.out("report")) as folder:
         write_text(folder / SHAREABLE_REPORT, shareable)
         write_text(folder / PRIVATE_REPORT, private)

@@ -9,6 +9,7 @@ from pathlib import Path
 from dvc.repo import Repo
 
 from facewright.errors import UserError
+from facewright.files import remove_partials
 from facewright.lineage.tracking import STATE_TAG, Experiment, Run
 from facewright.reports.findings import load_findings
 from facewright.reports.plots import stage_plots
@@ -27,7 +28,8 @@ def run_stage(
 ) -> None:
     """Run a stage whose outs DVC has just removed. The caller holds the workspace."""
     state = current_state(repo, name, outs=False)
-    _sweep(workspace, state)
+    for out in state.outs:
+        remove_partials((workspace.root / out).parent)
     checkpoints = _checkpoint_folder(workspace, state)
     with runs.stage(parent, state, {STATE_TAG: "ran"}) as tracker:
         started = time.monotonic()
@@ -43,13 +45,6 @@ def run_stage(
             raise UserError(f"The inputs of stage {name} changed while it ran. Run again.")
         tracker.log_result(finished)
     shutil.rmtree(checkpoints.parent)
-
-
-def _sweep(workspace: Workspace, state: StageState) -> None:
-    """Remove what a killed attempt left half written."""
-    for out in state.outs:
-        for partial in (workspace.root / out).parent.glob(".partial-*"):
-            shutil.rmtree(partial)
 
 
 def _checkpoint_folder(workspace: Workspace, state: StageState) -> Path:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_PARTIAL = ".partial-"
+
 
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
@@ -16,12 +18,18 @@ def atomic(target: Path) -> Iterator[Path]:
     A file replaces an existing file. A folder replaces only an empty folder.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    scratch = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=target.parent))
     try:
         yield scratch / target.name
         os.replace(scratch / target.name, target)
     finally:
         shutil.rmtree(scratch)
+
+
+def remove_partials(folder: Path) -> None:
+    """Remove what killed writes left in a folder that nothing is writing to now."""
+    for partial in folder.glob(f"{_PARTIAL}*"):
+        shutil.rmtree(partial)
 
 
 def write_text(target: Path, text: str) -> None:

@@ -78,6 +78,13 @@ def test_a_bad_setting_is_named_with_its_cause(load, text, overrides, expected):
         load(text, *overrides)
 
 
+@pytest.mark.parametrize("start", ["", "defaults: [_self_, facewright]"])
+def test_a_file_that_would_lose_the_gates_or_its_own_values_is_refused(tmp_path, start):
+    (tmp_path / "config.yaml").write_text(f"{start}\nsource: {{path: photos}}\n")
+    with pytest.raises(UserError, match="defaults must start with"):
+        compose_settings(tmp_path, [])
+
+
 def test_a_file_saved_on_windows_gives_the_same_settings(load, tmp_path):
     clean = load("rounds: 2\n")
     file = tmp_path / "config.yaml"

@@ -37,8 +37,8 @@ def prefixed(prefix: str, metrics: Mapping[str, float]) -> dict[str, float]:
     return {f"{prefix}/{name}": value for name, value in metrics.items()}
 
 
-def load_findings(folder: Path, stages: Iterable[str] | None = None) -> dict[str, Findings]:
-    """Read the findings of these stages, or of all. `clean@1` goes by the name `clean_1`."""
-    wanted = None if stages is None else {stage.replace("@", "_") for stage in stages}
+def load_findings(folder: Path, stages: Iterable[str]) -> dict[str, Findings]:
+    """Read the findings of these stages. `clean@1` goes by the name `clean_1`."""
+    wanted = {stage.replace("@", "_") for stage in stages}
     files = sorted(folder.glob("*.json"))
-    return {f.stem: Findings.load(f) for f in files if wanted is None or f.stem in wanted}
+    return {f.stem: Findings.load(f) for f in files if f.stem in wanted}

@@ -26,7 +26,7 @@ def render_reports(
 ) -> list[str]:
     """Report on the stages that have findings, once for each gallery.
 
-    Without a gallery, a page has no face and no name. `about` has `pack`, `licences` and `settings`.
+    Without a gallery, a page has no face or name. `about` has `pack`, `licences` and `settings`.
     """
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("page_templates")),

@@ -42,6 +42,16 @@ def split_overrides(conf: Path, overrides: list[str]) -> tuple[dict[str, str], D
     return presets, values
 
 
+def _require_defaults(file: Path) -> None:
+    # Without them the gates would have no rules; after `_self_` they would undo the user's values.
+    own = OmegaConf.load(file)
+    if list(OmegaConf.select(own, "defaults", default=[]))[:1] != ["facewright"]:
+        raise UserError(
+            f"{file}: its defaults must start with Facewright's. Begin the file with: "
+            "defaults: [facewright, _self_]"
+        )
+
+
 def compose_settings(conf: Path, overrides: list[str]) -> dict[str, Any]:
     """Compose `conf/config.yaml` with `key=value` overrides. Values are not checked yet."""
     presets, values = split_overrides(conf, overrides)
@@ -51,6 +61,7 @@ def compose_settings(conf: Path, overrides: list[str]) -> dict[str, Any]:
     try:
         with initialize_config_dir(str(conf), version_base="1.3"):
             composed = compose("config", [search, *choices])
+        _require_defaults(conf / "config.yaml")
         OmegaConf.set_struct(composed, False)
         # Hydra puts the workspace's own values last, where they would silently beat a preset
         # that was chosen on the command line.

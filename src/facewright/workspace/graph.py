@@ -3,25 +3,31 @@
 import hashlib
 import json
 import logging
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import networkx as nx
+from dvc import dvcfile
 from dvc.dependency import ParamsDependency
-from dvc.exceptions import DvcException
+from dvc.exceptions import DvcException, ReproductionError
 from dvc.repo import Repo
 from dvc.stage import PipelineStage
 from dvc.stage import run as dvc_run
+from dvc.utils.serialize import modify_yaml
 
 from facewright.errors import UserError
+from facewright.files import atomic
 from facewright.workspace.layout import Workspace
 from facewright.workspace.settings import flatten
 
 PREFLIGHT = "preflight"
 COMMAND = "python -m facewright.tasks "
+_LOCK_ADVICE = ". Restore it from git, or delete it: finished stages come back from DVC's cache."
 
 
 @dataclass(frozen=True)
@@ -66,9 +72,11 @@ def open_repo(workspace: Workspace) -> Iterator[Repo]:
         with Repo(str(workspace.root)) as repo:
             yield repo
     except DvcException as error:
-        if error.__cause__ and not isinstance(error.__cause__, DvcException):
-            raise error.__cause__ from None  # a stage's own error, which DVC wrapped
-        raise UserError(f"{workspace.root}: DVC stopped: {error.__cause__ or error}") from error
+        cause = (isinstance(error, ReproductionError) and error.__cause__) or error
+        if not isinstance(cause, DvcException):
+            raise cause from None  # a stage's own error, which DVC wrapped
+        advice = _LOCK_ADVICE if "dvc.lock" in str(cause) else ""
+        raise UserError(f"{workspace.root}: DVC stopped: {cause}{advice}") from error
 
 
 def _name(stage: PipelineStage) -> str:
@@ -78,6 +86,11 @@ def _name(stage: PipelineStage) -> str:
 
 def _address(stage: PipelineStage) -> str:
     return f"{stage.path_in_repo}:{stage.name}"
+
+
+def is_users_own(name: str) -> bool:
+    """Tell whether a stage comes from a dvc.yaml in a subfolder."""
+    return ":" in name
 
 
 def _stages(repo: Repo) -> dict[str, PipelineStage]:
@@ -150,6 +163,16 @@ def current_state(repo: Repo, name: str, outs: bool) -> StageState:
     return _state(_stages(repo)[name], lambda entry: entry.get_hash().value, outs)
 
 
+@contextmanager
+def _modify_atomically(path: str, fs: Any) -> Iterator[Any]:
+    # DVC empties dvc.lock and then writes it piece by piece, so a kill would leave a part of it.
+    with atomic(Path(path)) as partial:
+        if Path(path).exists():
+            shutil.copy(path, partial)
+        with modify_yaml(str(partial), fs) as data:
+            yield data
+
+
 def reproduce(repo: Repo, name: str, function: Callable[[], None]) -> bool:
     """Do `dvc repro -s NAME`, with `function` in place of a Facewright stage's command.
 
@@ -167,6 +190,9 @@ def reproduce(repo: Repo, name: str, function: Callable[[], None]) -> bool:
         else:
             shell(*arguments, **options)
 
-    with patch.object(dvc_run, "cmd_run", command):
+    with (
+        patch.object(dvc_run, "cmd_run", command),
+        patch.object(dvcfile, "modify_yaml", _modify_atomically),
+    ):
         repo.reproduce(f"{stage.path}:{stage.name}", single_item=True)
     return ran

@@ -18,6 +18,7 @@ from facewright.workspace.layout import Workspace
 from facewright.workspace.settings import Settings
 
 _PRIVATE = (
+    ".partial-*/",
     "/out/",
     "/metrics/",
     "/inputs/salt",

@@ -13,7 +13,7 @@ from facewright.attributes.labels import pin_labels
 from facewright.attributes.table import write_pinned_labels
 from facewright.data.tables import read_table, write_table
 from facewright.errors import UserError
-from facewright.files import sha256, write_text
+from facewright.files import remove_partials, sha256, write_text
 from facewright.models.packs import Pack, find_pack
 from facewright.sources.config import MAIN
 from facewright.sources.entries import UnreachableSourceError
@@ -37,6 +37,7 @@ from facewright.workspace.settings import Settings, check_settings
 log = logging.getLogger(__name__)
 
 LISTING_CACHE = "listings"
+_IN_ROUNDS = ("teacher", "clean")
 # These hold paths, which may name a person or a machine, or else have no bearing on results.
 _NOT_REPORTED: dict[str, Any] = {
     **dict.fromkeys(("source", "sources", "models", "compute", "storage"), True),
@@ -69,7 +70,8 @@ def load_yaml(path: Path) -> dict[str, Any]:
     try:
         return dict(yaml.safe_load(path.read_bytes()) or {}) if path.exists() else {}
     except (yaml.YAMLError, TypeError, ValueError) as error:
-        raise UserError(f"{path}: damaged. Restore it from git, or delete it: {error}") from error
+        cause = " ".join(str(error).split())
+        raise UserError(f"{path}: damaged. Restore it from git, or delete it: {cause}") from error
 
 
 def pinned_settings(workspace: Workspace) -> Settings:
@@ -101,7 +103,8 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     """Check the settings, the pack and the source, cheapest first."""
     values = compose_settings(workspace.config.parent, overrides)
     resolved = load_yaml(workspace.resolved)
-    settings = check_settings(auto.fill(values, resolved), overrides)
+    automatic = auto.left_at_auto(values)
+    settings = check_settings(auto.fill(values, resolved), overrides, automatic)
     baseline = baseline_pin(workspace)
     sheets = [find_file(workspace, sheet) for sheet in settings.attributes.sheets]
     labels = pin_labels(sheets, settings.attributes)
@@ -113,20 +116,21 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
             f"{workspace.salt}: missing, and every id depends on it. "
             "Restore it with `dvc checkout` or `dvc pull`."
         )
-    if open_keys := [key for key in auto.left_at_auto(values) if key not in resolved]:
+    if open_keys := [key for key in automatic if key not in resolved]:
         chosen = auto.choose(values, listing, workspace.salt.read_bytes())
         resolved |= {key: chosen[key] for key in open_keys}
-        settings = check_settings(auto.fill(values, resolved), overrides)
+        settings = check_settings(auto.fill(values, resolved), overrides, automatic)
 
-    stages = load_yaml(STARTER / "pipeline.yaml")["stages"]
+    stages, rounds = load_yaml(STARTER / "pipeline.yaml")["stages"], round_pins(settings)
     pins = {
-        **round_pins(settings),
+        **rounds,
         "detector": f"sha256-{pack.detector_fingerprint}",
         "recogniser": f"sha256-{pack.recogniser_fingerprint}",
         "attribute_models": attribute_models,
         "baseline": baseline,
         "code": {stage: code_hash(stage) for stage in stages if stage != "preflight"},
         "report": {
+            "stages": [*stages, *(f"{s}@{k}" for s in _IN_ROUNDS for k in rounds["rounds"])],
             "licences": list(pack.licences),
             "pack": Path(pack.name).name,
             "sources": _describe_sources(settings, listing),
@@ -162,14 +166,14 @@ def _describe_sources(settings: Settings, listing: pa.Table) -> list[dict[str, s
 
 def _list(workspace: Workspace, settings: Settings) -> tuple[pa.Table, list[str]]:
     """List every source. One that is out of reach keeps its rows, if its path is as it was."""
-    params = load_yaml(workspace.params)
-    pinned = {**params.get("sources", {}), MAIN: params.get("source", {})}
     sources, parts, unreachable = named_sources(settings), [], []
     for name, location in source_locations(workspace, settings).items():
         refuse_enclosing(workspace, location)
         try:
             parts.append(list_sources({name: location}, workspace.state / LISTING_CACHE))
         except UnreachableSourceError as error:
+            params = load_yaml(workspace.params)
+            pinned = {**params.get("sources", {}), MAIN: params.get("source", {})}
             if pinned.get(name, {}).get("path") != sources[name].path:
                 raise
             if not workspace.listing.exists():
@@ -216,9 +220,11 @@ def settle(workspace: Workspace, pins: Pins) -> None:
         write_text(workspace.resolved, _RESOLVED_HEADER + yaml.safe_dump(pins.resolved))
     keep_private(workspace, pins.personal)
     workspace.open_parent.unlink(missing_ok=True)
+    remove_partials(workspace.root)
+    remove_partials(workspace.listing.parent)
     # The files stay in DVC's cache, and come back if the round does.
     for folder in workspace.out.glob("rounds/[0-9]*"):
         if folder.name not in pins.params["pins"]["rounds"]:
-            for file in workspace.metrics.glob(f"*_{folder.name}.json"):
-                file.unlink()
+            for stage in _IN_ROUNDS:
+                (workspace.metrics / f"{stage}_{folder.name}.json").unlink(missing_ok=True)
             shutil.rmtree(folder)

@@ -1,7 +1,7 @@
 """Every setting of a workspace, checked before any work starts."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
@@ -76,19 +76,24 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def check_settings(values: Mapping[str, Any], overrides: list[str]) -> Settings:
-    """Validate composed settings, naming each bad one and where it came from."""
+def check_settings(
+    values: Mapping[str, Any], overrides: list[str], resolved: Collection[str] = ()
+) -> Settings:
+    """Validate composed settings, naming each bad one and where it came from.
+
+    `resolved` names the settings that were read from resolved.yaml.
+    """
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        problems = (_explain(problem, overrides) for problem in error.errors())
+        problems = (_explain(problem, overrides, resolved) for problem in error.errors())
         raise UserError("\n".join(dict.fromkeys(problems))) from None
 
 
-def _explain(problem: ErrorDetails, overrides: list[str]) -> str:
+def _explain(problem: ErrorDetails, overrides: list[str], resolved: Collection[str]) -> str:
     key, value = ".".join(map(str, problem["loc"])), problem["input"]
     given = any(override.lstrip("+").startswith((f"{key}=", f"{key}.")) for override in overrides)
-    place = "command line" if given else "conf/config.yaml"
+    place = "resolved.yaml" if key in resolved else "command line" if given else "conf/config.yaml"
     if problem["type"] != "extra_forbidden":
         cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
         shown = key if isinstance(value, Mapping) else f"{key}={value!r}"
