@@ -22,6 +22,7 @@ from facewright.reports.findings import load_findings
 from facewright.workspace.graph import PlannedStage, open_repo, recorded_states
 
 _RETRY_SECONDS = 2
+_PRODUCTS = {"deduplicate": "dataset", "train": "model", "release": "release", "report": "report"}
 
 
 @dataclass
@@ -97,6 +98,17 @@ def _run_tracked(session: Session, outcome: Outcome) -> None:
             outcome.model = register_model(runs, parent, session.workspace, session.settings)
 
 
+def _name_leftovers(session: Session, outcome: Outcome) -> None:
+    due = {stage.name for stage in session.stages if stage.may_run} - outcome.stages.keys()
+    older = [
+        f"out/{folder}"
+        for stage, folder in _PRODUCTS.items()
+        if stage in due and (session.workspace.out / folder).exists()
+    ]
+    if older:
+        print(f"Not reached, and still an earlier run's: {', '.join(older)}", file=sys.stderr)
+
+
 def close_abandoned_flows() -> None:
     """Mark the runs in a workspace's own Prefect that never ended as crashed."""
     still_open = FlowRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING", "PENDING"]}}})
@@ -115,6 +127,9 @@ def run_flow(session: Session) -> Outcome:
 
     try:
         pipeline(str(session.workspace.root), session.targets, session.overrides)
+    except BaseException:
+        _name_leftovers(session, outcome)
+        raise
     finally:
         # Task states and logs travel in the background, and must arrive before the server stops.
         EventsWorker.drain_all()

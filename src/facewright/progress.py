@@ -46,4 +46,5 @@ def progress(description: str, total: int, unit: str) -> Iterator[Callable[[int]
             print(f"  {description}: {status}", file=sys.stderr, flush=True)
 
     with bar:
+        console.show_cursor()  # a process that is killed could not bring it back
         yield advance

@@ -11,7 +11,19 @@ from typer.testing import CliRunner
 
 from facewright.cli.main import app
 
-COMMANDS = ["", "demo", "init", "run", "status", "ui", "export", "accept", "embed", "validate", "evaluate pairs"]
+COMMANDS = [
+    "",
+    "demo",
+    "init",
+    "run",
+    "status",
+    "ui",
+    "export",
+    "accept",
+    "embed",
+    "validate",
+    "evaluate pairs",
+]
 
 
 def facewright(*arguments, **variables):

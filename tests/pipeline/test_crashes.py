@@ -22,20 +22,33 @@ def alive(process):
     return False
 
 
-def start_training(project):
-    """Start a run, and return once the stage has saved a checkpoint."""
-    flow = subprocess.Popen(
-        project.command("run", *LONG_TRAINING), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    wait_until(lambda: list(project.root.glob(".facewright/checkpoints/train/*/[!.]*")))
-    return flow
+def checkpointing_stage(project, flow, but=None):
+    """Wait until a stage's process, other than `but`, has saved a checkpoint."""
+
+    def forks():
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process(flow.pid).children(recursive=True)
+            forked = (p for p in family if "facewright.flows.forkserver" in p.parent().cmdline())
+            return [process for process in forked if process != but]
+
+    def checkpoints():
+        with suppress(FileNotFoundError):
+            files = project.root.glob(".facewright/checkpoints/train/*/[!.]*")
+            return {file.stat().st_mtime_ns for file in files}
+
+    (stage,) = wait_until(forks)
+    earlier = checkpoints() or set()
+    wait_until(lambda: (checkpoints() or set()) - earlier)
+    return stage
 
 
-def test_killing_the_flow_leaves_no_process_and_the_next_run_carries_on(project):
-    with start_training(project) as flow:
+def test_a_killed_stage_is_retried_and_a_killed_flow_leaves_no_process_and_carries_on(project):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(project.command("run", *LONG_TRAINING), **quiet) as flow:
+        first = checkpointing_stage(project, flow)
+        first.kill()
+        checkpointing_stage(project, flow, but=first).suspend()
         family = psutil.Process(flow.pid).children(recursive=True)
-        for process in family:
-            process.suspend() if "forkserver" in " ".join(process.cmdline()) else None
         assert "another run is using this workspace" in project.call("run").stderr
         assert project.json("status")["running"]
         flow.kill()
@@ -44,22 +57,8 @@ def test_killing_the_flow_leaves_no_process_and_the_next_run_carries_on(project)
 
     assert project.ran(*LONG_TRAINING) == ["train"]
     assert not project.runs("attributes.status = 'RUNNING'")
-    assert len(project.runs("attributes.status = 'KILLED'")) == 2
+    assert len(project.runs("attributes.status = 'KILLED'")) == 3
     assert not list(project.root.glob("out/.partial*"))
     with closing(sqlite3.connect(project.root / ".facewright/prefect/prefect.db")) as db:
         states = sorted(state for (state,) in db.execute("SELECT state_type FROM flow_run"))
     assert states == ["COMPLETED", "COMPLETED", "CRASHED"]
-
-
-def test_a_killed_stage_is_retried(project):
-    with start_training(project) as flow:
-        family = psutil.Process(flow.pid).children(recursive=True)
-        (stage,) = (
-            process
-            for process in family
-            if "facewright.flows.forkserver" in process.parent().cmdline()
-        )
-        stage.kill()
-        assert flow.wait(120) == 0
-    attempts = project.runs("tags.`facewright.stage` = 'train' and params.`train.steps` = '25'")
-    assert [run.info.status for run in attempts] == ["FINISHED", "KILLED"]

@@ -11,13 +11,22 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from facewright.data.faceset import FaceSet
 from facewright.attributes.table import read_attributes
+from facewright.data.faceset import FaceSet
 from facewright.models.embed import Recogniser
 from facewright.sources.listing import list_source
 
 STAGES = [
-    *("ingest", "attributes", "validate_raw", "split", "teacher@1", "clean@1", "teacher@2", "clean@2"),
+    *(
+        "ingest",
+        "attributes",
+        "validate_raw",
+        "split",
+        "teacher@1",
+        "clean@1",
+        "teacher@2",
+        "clean@2",
+    ),
     *("deduplicate", "describe", "validate_clean", "train", "evaluate", "latency"),
     *("train_deid", "candidate", "audit", "release", "report"),
 ]

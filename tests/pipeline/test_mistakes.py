@@ -1,5 +1,6 @@
 import json
 import shutil
+import socket
 
 import pytest
 
@@ -27,6 +28,16 @@ def test_a_mistyped_argument_touches_nothing(project, argument, expected):
     assert expected in refusal(project, argument)
 
 
+@pytest.mark.parametrize("variable", ["MLFLOW_TRACKING_URI", "PREFECT_API_URL"])
+def test_a_server_that_is_down_touches_nothing(project, variable):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}"
+        message = refusal(project, "rounds=1", **{variable: address})
+    assert message.startswith(f"Error: {variable}: ")
+    assert "secret" not in message
+
+
 def test_an_emptied_source_touches_nothing(project):
     shutil.rmtree(project.root / "photos")
     (project.root / "photos").mkdir()
@@ -51,17 +62,10 @@ def test_a_failed_gate_stops_the_flow_before_training_and_is_not_retried(project
     result = project.call("run", "train", "quality.clean.training_people.min=1000", "train.steps=3")
     assert result.returncode == 1
     assert "training_people is" in result.stderr
+    assert "still an earlier run's: out/model\n" in result.stderr
     assert "Traceback" not in result.stderr
     failed = project.runs("attributes.status = 'FAILED'")
     (parent,) = (run for run in failed if "facewright.launcher" in run.data.tags)
     assert len(failed) == 2
     assert "train" not in project.children(parent.info.run_id)
     assert "report.html" in [f.path for f in project.mlflow().list_artifacts(parent.info.run_id)]
-
-
-def test_a_failed_audit_withholds_the_release(project):
-    result = project.call("run", "audit.min_people=1000", "--json")
-    assert result.returncode == 3
-    assert json.loads(result.stdout)["summary"]["released"] is False
-    assert [file.name for file in (project.root / "out/release").iterdir()] == ["WITHHELD.txt"]
-    assert "withheld" in (project.root / "out/report/report.html").read_text()

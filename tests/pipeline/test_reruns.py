@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def test_a_second_run_reruns_nothing_and_links_to_the_first(project, first_run):
     } == makers
 
 
-def test_a_deid_setting_reruns_only_what_follows_and_going_back_is_free(project):
+def test_deid_settings_rerun_what_follows_may_withhold_and_going_back_is_free(project):
     before, hashes = project.files(), project.hashes()
     plan = project.json("run", "deid.steps=3", "--dry-run")
     assert [
@@ -33,19 +34,31 @@ def test_a_deid_setting_reruns_only_what_follows_and_going_back_is_free(project)
     assert plan["reasons"]["train_deid"] == ["deid.steps: 2 -> 3"]
     assert project.files() == before
 
-    assert project.ran("deid.steps=3") == AFTER_THE_GENERATOR
+    withheld = project.call("run", "deid.steps=3", "audit.min_people=1000", "--json")
+    assert withheld.returncode == 3
+    result = json.loads(withheld.stdout)
+    assert [name for name, how in result["stages"].items() if how == "ran"] == AFTER_THE_GENERATOR
+    assert result["summary"]["released"] is False
+    assert [file.name for file in (project.root / "out/release").iterdir()] == ["WITHHELD.txt"]
+    assert "withheld" in (project.root / "out/report/report.html").read_text()
+
     assert project.ran() == []
     assert project.hashes() == hashes
 
 
-def test_changed_code_reruns_its_stage_and_a_new_baseline_only_the_gates(project, tmp_path):
+def test_new_code_a_new_baseline_and_a_users_stage_run_only_what_they_touch(project, tmp_path):
     project.json("accept", "--reason", "The first version")
+    mine = {"cmd": "echo 1 > ../metrics/mine.json", "metrics": ["../metrics/mine.json"]}
+    (project.root / "mine").mkdir()
+    (project.root / "mine/dvc.yaml").write_text(json.dumps({"stages": {"count": mine}}))
     package = tmp_path / "site" / "facewright"
     shutil.copytree(Path(facewright.__file__).parent, package)
     with (package / "tasks/split.py").open("a") as module:
         module.write("\nprint('edited')\n")
     ran = project.ran(PYTHONPATH=str(package.parent))
-    assert ran == ["validate_raw", "split", "validate_clean", "report"]
+    assert ran == ["validate_raw", "split", "validate_clean", "mine/dvc.yaml:count", "report"]
+    (tracked,) = project.runs("tags.`facewright.stage` = 'mine/dvc.yaml:count'")
+    assert tracked.data.tags["facewright.state"] == "ran"
 
 
 def test_plain_dvc_repro_gives_the_same_outputs_and_is_tracked(project, first_run):

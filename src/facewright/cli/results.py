@@ -1,7 +1,10 @@
 """What the workspace commands print."""
 
 import shlex
+import shutil
+import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from facewright.cli.output import short
@@ -24,7 +27,10 @@ _PRODUCTS = {
 
 def command_in(workspace: Workspace, command: str) -> str:
     folder = short(workspace.root)
-    return f"facewright {command}" + ("" if folder == "." else f" -C {shlex.quote(folder)}")
+    # After `make demo` the environment is not activated.
+    script = Path(sys.executable).with_name("facewright")
+    program = "facewright" if shutil.which("facewright") else shlex.quote(short(script))
+    return f"{program} {command}" + ("" if folder == "." else f" -C {shlex.quote(folder)}")
 
 
 def results(workspace: Workspace, finished: Iterable[str]) -> tuple[dict[str, Any], Lines]:
