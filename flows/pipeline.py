@@ -8,10 +8,11 @@ from typing import Any, Literal
 from prefect import flow, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import State
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.runtime import flow_run
-from prefect.states import Completed, Crashed, State
+from prefect.states import Completed, Crashed
 
 from facewright.errors import UserError
 from facewright.flows.session import Session
@@ -67,7 +68,6 @@ def _run_graph(session: Session, runs: Experiment, parent: Run, outcome: Outcome
     states: dict[str, State[Any]] = {}
     for number, stage in enumerate(session.stages, start=1):
         step = task(
-            lambda stage=stage, number=number: bring_up_to_date(stage, number),
             name=stage.name,
             task_run_name=stage.name,
             description="; ".join(stage.changes),
@@ -75,7 +75,7 @@ def _run_graph(session: Session, runs: Experiment, parent: Run, outcome: Outcome
             retries=session.settings.compute.retries,
             retry_delay_seconds=_RETRY_SECONDS,
             retry_condition_fn=_may_pass,
-        )
+        )(lambda stage=stage, number=number: bring_up_to_date(stage, number))
         upstream = [states[name] for name in stage.upstream]
         states[stage.name] = step(wait_for=upstream, return_state=True)
         states[stage.name].result()

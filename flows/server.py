@@ -65,13 +65,13 @@ def reset_if_half_made(home: Path) -> None:
 
 
 def _check_named_server() -> None:
-    import httpx
     from prefect import get_client
+    from prefect.exceptions import PrefectHTTPStatusError
 
     try:
         with get_client(sync_client=True) as client:
             client.raise_for_api_version_mismatch()
-    except (RuntimeError, httpx.HTTPError) as error:
+    except (RuntimeError, PrefectHTTPStatusError) as error:
         raise UserError(
             f"{API_VARIABLE}: Prefect cannot be used there. Start the server, or correct or unset "
             f"the variable, which usually ends in /api. {str(error).splitlines()[0]}"

@@ -43,7 +43,8 @@ class Dataset:
         return cls(FaceSet.open(stage.dep("faces")), read_roles(stage.dep("split")), decisions)
 
     def verified(self, role: Role) -> BoolArray:
-        return self.decisions.verified & (self.roles == role)
+        in_role: BoolArray = self.roles == role
+        return self.decisions.verified & in_role
 
     def cleaned(self, which: BoolArray) -> FaceSet:
         """Select faces, under their identities after cleaning."""

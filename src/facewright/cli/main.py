@@ -21,9 +21,10 @@ app = typer.Typer(
 )
 evaluate = typer.Typer(no_args_is_help=True, help="Score a recogniser on a benchmark.")
 
-for command in (workspace.demo, workspace.init, workspace.run, workspace.status, workspace.ui):
-    app.command()(command)
-for command in (export.export, validate.accept, one_shot.embed, validate.validate):
+for command in (
+    *(workspace.demo, workspace.init, workspace.run, workspace.status, workspace.ui),
+    *(export.export, validate.accept, one_shot.embed, validate.validate),
+):
     app.command()(command)
 evaluate.command()(one_shot.pairs)
 app.add_typer(evaluate, name="evaluate")
