@@ -42,7 +42,8 @@ class PlantedTruth:
             for path, label, is_kept in zip(paths, final_labels, kept, strict=True)
             if is_kept and label in numbers
         }
-        planting = self.planting.select(np.array([self.paths.index(path) for path in paths]))
+        rows = np.flatnonzero(np.isin(self.paths, paths))
+        planting, paths = self.planting.select(rows), [self.paths[row] for row in rows]
         identities = np.array([final.get(path, 0) for path in paths])
         return planting.score(identities, np.array([path in final for path in paths]))
 
