@@ -150,6 +150,11 @@ def test_columns_of_the_user_keep_their_values(read):
     assert found == {"label": ["a"], **expected}
 
 
+def test_a_name_beside_photos_is_not_lost(tmp_path):
+    (tmp_path / "a.csv").write_text("path,age,Name\n1.jpg,3,Ann\n")
+    assert pin_labels([tmp_path / "a.csv"], AttributesConfig())["name"].to_pylist() == ["Ann"]
+
+
 def test_a_sheet_that_would_add_nothing_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("file,label\n1.jpg,with_mask\n")
     with pytest.raises(UserError, match="but no attribute"):

@@ -135,6 +135,11 @@ def understand_columns(sheet: Sheet, settings: dict[str, str]) -> dict[str, Colu
                 f"{meaning}. Remove one, or skip it: {_advice(sheet, name, '')}"
             )
         columns[meaning] = Column(name, heading)
+    # Beside photos, such a column may be a person's attribute that an export wrote. It stays one.
+    if "path" in columns and "label" in columns:
+        name = columns["label"].name
+        if plain(name) in ("name", "id"):
+            columns[plain(name)] = Column(name, name)
     return columns
 
 
