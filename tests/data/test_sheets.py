@@ -169,3 +169,9 @@ def test_a_file_that_is_no_table_is_refused(tmp_path, name):
         (tmp_path / name).write_text(CLEAN)
     with pytest.raises(UserError, match="CSV"):
         read_sheet(tmp_path / name)
+
+
+def test_a_person_called_id_does_not_turn_the_rows_above_into_titles(tmp_path):
+    (tmp_path / "gender.csv").write_text("Ann,f\nBob,m\nId,f\nCem,m\nDee,f\n")
+    sheet = read_sheet(tmp_path / "gender.csv")
+    assert sheet.table["0"].to_pylist() == ["Ann", "Bob", "Id", "Cem", "Dee"]

@@ -90,11 +90,15 @@ def find_layout(rows: list[list[str]], spaced: bool) -> Layout:
             return False
         return _filled(row) >= min(width, 2) and _reach(row) >= width - (width > 3)
 
+    def amid_data(at: int) -> bool:
+        """Somebody may be called Id or Name."""
+        return at > 0 and all(_has_data(rows[n], rows[at + 1 :], width) for n in (at - 1, at))
+
     keys = [sum(plain(cell.lstrip("#")) in _KEY_NAMES for cell in row) for row in top]
     named = [
         at
         for at, row in enumerate(top)
-        if keys[at] and (fits(at) or (not spaced and _filled(row) > 1))
+        if keys[at] and (fits(at) or (not spaced and _filled(row) > 1)) and not amid_data(at)
     ]
     if named:
         at = max(named, key=lambda at: (fits(at), keys[at], _filled(rows[at])))
