@@ -124,6 +124,7 @@ def test_the_webdataset_package_reads_every_sample(samples, tmp_path):
     read = list(webdataset.WebDataset(shards, shardshuffle=False))
     facts = [json.loads(sample["json"]) for sample in read]
     crops = [sample.get("jpg") or sample["png"] for sample in read]
+    assert ["png" in sample for sample in read] == [crop[1:4] == b"PNG" for crop in crops]
     found = Counter((fact["label"], crop) for fact, crop in zip(facts, crops, strict=True))
     assert found == labelled_crops(samples.faces)
     classes = [int(sample["cls"]) for sample in read]

@@ -98,3 +98,9 @@ def test_a_users_list_of_shuffled_keys_gives_every_path(test_data, tmp_path):
     listing = list_source(tmp_path).to_pydict()
     wanted = {path.replace("\\", "/"): label.partition(".")[0] for _, label, path in rows}
     assert dict(zip(listing["path"], listing["label"], strict=True)) == wanted
+
+
+def test_a_path_tells_its_encoding_and_a_repeated_one_is_numbered(tmp_path, load):
+    rec = write(tmp_path, [(0, [1], b"\x89PNG"), (1, [1], b"RIFF"), (2, [2], b"a"), (3, [2], b"b")])
+    (tmp_path / "train.lst").write_text("0\t9\tother.jpg\n2\t2\ta.jpg\n3\t2\ta.jpg\n")
+    assert set(load(rec)) == {"1/0.png", "1/1.webp", "a.jpg", "a#2.jpg"}

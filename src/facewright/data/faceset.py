@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from facewright.arrays import CROP_SIZE, BoolArray, Crops, IntArray
 from facewright.data.crops import decode_crop
-from facewright.data.tables import read_table, write_table
+from facewright.data.tables import read_table, sort_table, write_table
 from facewright.files import atomic
 
 _KIND, _VERSION = "faceset", 1
@@ -62,7 +62,7 @@ def write_faceset(root: Path, batches: Iterable[pa.Table], shards: int) -> "Face
         for writer in writers:
             writer.flush(keep_below=1)
         # The sort is stable, so a shard's faces keep the order in which they were written.
-        manifest = pa.concat_tables(manifests).sort_by("shard")
+        manifest = sort_table(pa.concat_tables(manifests), "shard")
         write_table(partial / _MANIFEST, manifest, _KIND, _VERSION, shards=shards)
     return FaceSet.open(root)
 

@@ -8,6 +8,7 @@ frame, and a reader finds its place again after any damage.
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
@@ -20,7 +21,7 @@ _HEADER = struct.Struct("<IfQQ")
 _LENGTH_BITS = 29
 _LONGEST = (1 << _LENGTH_BITS) - 1
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES = 1 << 18  # stays in the processor's cache while it is searched, cut and hashed
 
 
 class Record(NamedTuple):
@@ -46,37 +47,37 @@ def _word(data: bytes, at: int = 0) -> int:
 
 def _pieces(file: BinaryIO) -> Iterator[bytes]:
     """Cut a file before every magic word."""
-    rest = b""
+    rest: list[bytes] = []
     while block := file.read(_BLOCK_BYTES):
-        data, start = rest + block, 0
-        for cut in _magic_words(block):
-            if end := len(rest) + cut:
-                yield data[start:end]
-                start = end
-        rest = data[start:]
-        if len(rest) > _frame_size(_LONGEST):
-            yield rest
-            rest = b""
+        cuts = _magic_words(block)
+        rest.append(block[: cuts[0]] if cuts else block)
+        if cuts or len(rest) * _BLOCK_BYTES > 2 * _LONGEST:
+            if piece := b"".join(rest):
+                yield piece
+            yield from (block[start:end] for start, end in pairwise(cuts))
+            rest = [block[cuts[-1] :]] if cuts else []
     if rest:
-        yield rest
+        yield b"".join(rest)
 
 
-def _frames(file: BinaryIO) -> Iterator[bytes]:
+def _frames(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Yield each frame with its flag."""
     for piece in _pieces(file):
-        size = _frame_size(_word(piece))
+        word = _word(piece)
+        size = _frame_size(word)
         extra = len(piece) - size
         # What follows a sound frame may be one that was cut off, or that lost its magic word.
         if extra > 0 and (extra < 4 or extra == _frame_size(_word(piece, size))):
-            yield from (piece[:size], piece[size:])
+            yield word >> _LENGTH_BITS, piece[:size]
+            yield _word(piece, size) >> _LENGTH_BITS, piece[size:]
         else:
-            yield piece
+            yield word >> _LENGTH_BITS, piece
 
 
 def stored_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
     """Yield the offset and the frames of each record, sound or not. They cover the whole file."""
     offset, parts, unfinished = 0, list[bytes](), False
-    for frame in _frames(file):
-        flag = _word(frame) >> _LENGTH_BITS
+    for flag, frame in _frames(file):
         if parts and not (unfinished and flag in (_MIDDLE, _LAST)):
             stored = b"".join(parts)
             yield offset, stored
@@ -87,32 +88,41 @@ def stored_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
         yield offset, b"".join(parts)
 
 
-def _body(stored: bytes) -> bytes | None:
+def _joined(stored: bytes) -> bytes:
+    """Put a split record together again. One that is damaged is empty."""
     parts: list[bytes] = []
     at = 0
     while at + _FRAME.size <= len(stored):
         magic, word = _FRAME.unpack_from(stored, at)
         flag, start = word >> _LENGTH_BITS, at + _FRAME.size
-        if magic != _MAGIC or flag not in ((_MIDDLE, _LAST) if parts else (_WHOLE, _FIRST)):
-            return None
+        if magic != _MAGIC or flag not in ((_MIDDLE, _LAST) if parts else (_FIRST,)):
+            break
         parts.append(stored[start : start + (word & _LONGEST)])
         at += _frame_size(word)
-        if flag in (_WHOLE, _LAST):
-            return _MAGIC_BYTES.join(parts) if at == len(stored) else None
-    return None
+        if flag == _LAST:
+            return _MAGIC_BYTES.join(parts) if at == len(stored) else b""
+    return b""
 
 
 def parse_record(stored: bytes) -> Record | None:
     """Read one record from its frames, or give None if they are cut short or inconsistent."""
-    body = _body(stored)
-    if body is None or len(body) < _HEADER.size:
+    if len(stored) < _FRAME.size:
         return None
-    count, label, key, _ = _HEADER.unpack_from(body)
-    start = _HEADER.size + 4 * count
-    if start > len(body):
+    magic, word = _FRAME.unpack_from(stored)
+    # Nearly every record is one whole frame, which is read in place.
+    if magic == _MAGIC and word <= _LONGEST and len(stored) == _frame_size(word):
+        body, at, end = stored, _FRAME.size, _FRAME.size + word
+    else:
+        body = _joined(stored)
+        at, end = 0, len(body)
+    if at + _HEADER.size > end:
         return None
-    labels = struct.unpack_from(f"<{count}f", body, _HEADER.size) if count else (label,)
-    return Record(key, labels, body[start:])
+    count, label, key, _ = _HEADER.unpack_from(body, at)
+    at += _HEADER.size
+    if at + 4 * count > end:
+        return None
+    labels = struct.unpack_from(f"<{count}f", body, at) if count else (label,)
+    return Record(key, labels, body[at + 4 * count : end])
 
 
 class RecordWriter:

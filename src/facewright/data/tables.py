@@ -5,12 +5,27 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from facewright.errors import UserError
 from facewright.files import atomic
 
 _KEY = b"facewright"
+_ROWS_PER_CHUNK = 1 << 20
+
+
+def sort_table(table: pa.Table, name: str) -> pa.Table:
+    """Sort stably. Arrow's `sort_by` fails on over 2 GiB of text, such as 34 million hashes."""
+    order = pc.sort_indices(table[name])
+    parts = [order[at : at + _ROWS_PER_CHUNK] for at in range(0, len(order), _ROWS_PER_CHUNK)]
+
+    def in_order(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        wide = column.cast(pa.large_string()) if column.type == pa.string() else column
+        whole = wide.combine_chunks()
+        return pa.chunked_array([whole.take(rows).cast(column.type) for rows in parts], column.type)
+
+    return pa.table(list(map(in_order, table.columns)), schema=table.schema)
 
 
 def write_table(path: Path, table: pa.Table, kind: str, version: int, **facts: Any) -> None:

@@ -12,8 +12,8 @@ from facewright.export.samples import Samples
 
 _MARK = "_model_labelled"
 _CROPS = {
-    "folder": ("`LABEL/KEY.jpg`", "a folder of crops for each person"),
-    "webdataset": ("`shard-*.tar`", "shuffled samples: `KEY.jpg`, `KEY.cls` and `KEY.json`"),
+    "folder": ("`LABEL/KEY.jpg` (or `.png` and so on)", "a folder of crops for each person"),
+    "webdataset": ("`shard-*.tar`", "shuffled: `KEY.jpg` (or `.png`), `KEY.cls` and `KEY.json`"),
     "recordio": ("`train.rec`, `.idx`, `.lst`, `property`", "the crops, for arcface_torch"),
 }
 

@@ -15,16 +15,6 @@ _RESERVED = re.compile(
     re.IGNORECASE,
 )
 _LONGEST_BYTES = 200
-_SUFFIXES = {
-    b"\xff\xd8": "jpg",
-    b"\x89P": "png",
-    b"RI": "webp",
-    b"BM": "bmp",
-    b"II": "tif",
-    b"MM": "tif",
-    b"P5": "pgm",
-    b"P6": "ppm",
-}
 
 
 def _percent(text: str) -> str:
@@ -56,8 +46,3 @@ def folder_names(labels: Sequence[str]) -> list[str]:
         return f"{start}%~{hashlib.sha256(label.encode()).hexdigest()[:12]}"
 
     return list(map(told_apart, names, labels))
-
-
-def image_suffix(crop: bytes) -> str:
-    """Name an encoding. Crops that arrived aligned kept theirs, and the others are JPEGs."""
-    return _SUFFIXES.get(crop[:2], "jpg")

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from facewright.arrays import IntArray
 from facewright.data.faceset import FaceSet
-from facewright.export.names import folder_names, image_suffix
+from facewright.data.suffixes import image_suffix
+from facewright.export.names import folder_names
 
 _FACES_PER_BATCH = 2048
 

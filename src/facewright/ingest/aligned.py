@@ -36,15 +36,21 @@ def _is_aligned(data: bytes | None, pack: Pack) -> bool | None:
     return bool(np.square(shifts).sum(axis=1).mean() <= _MOST_PIXELS_OFF**2)
 
 
+def _lowest(hashes: pa.Array) -> pa.Array:
+    distinct = hashes.unique()
+    return distinct.take(pc.bottom_k_unstable(distinct, _SAMPLE))
+
+
 def holds_aligned_crops(locations: Mapping[str, Location], listing: pa.Table, pack: Pack) -> bool:
     """Judge one source's listing by the images with the lowest hashes.
 
     That sample does not depend on names or order, and barely changes as the source grows.
     """
-    hashes = listing["sha256"].filter(listing["reason"].is_null()).unique()
+    hashes = listing["sha256"].filter(listing["reason"].is_null())
     if not len(hashes):
         return False
-    lowest = hashes.take(pc.bottom_k_unstable(hashes, _SAMPLE))
+    # By parts, since one array cannot hold the hashes of 34 million faces.
+    lowest = _lowest(pa.concat_arrays([_lowest(chunk) for chunk in hashes.chunks]))
     sampled = listing.filter(pc.is_in(listing["sha256"], lowest))
     sampled = sampled.take(np.sort(pc.index_in(lowest, sampled["sha256"])))
     verdicts: list[bool | None] = []

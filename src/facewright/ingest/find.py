@@ -23,6 +23,7 @@ from facewright.sources.locations import Location, kind_of, locate
 from facewright.sources.reading import read_entries
 
 _WINDOW = 4096
+_CROPS_PER_CHUNK = 512  # few enough that their memory is used again, not mapped afresh
 _PREALIGNED = "prealigned"
 
 
@@ -96,7 +97,8 @@ def _keys(rows: pa.Table, aligned: bool) -> pa.ChunkedArray:
         pc.binary_join(rows[name].cast(pa.list_(pa.string())), ",").fill_null("")
         for name in ("box", "landmarks")
     )
-    keys = pc.binary_join_element_wise(rows["sha256"], *supplied, "a" * aligned, ";")
+    content = pc.utf8_slice_codeunits(rows["sha256"], -32)
+    keys = pc.binary_join_element_wise(content, *supplied, "a" * aligned, ";")
     return pc.if_else(rows["reason"].is_null(), keys, None)
 
 
@@ -105,7 +107,7 @@ def _find_in(
 ) -> Iterator[pa.Table]:
     windows = {at: source[at : at + _WINDOW] for at in range(0, len(source), _WINDOW)}
     missing = ~cache.known[start : start + len(source)]
-    size = _WINDOW if job.aligned else PHOTOS_PER_CHUNK
+    size = _CROPS_PER_CHUNK if job.aligned else PHOTOS_PER_CHUNK
     todo = {at: spans_of(missing[at : at + _WINDOW], size) for at in windows}
     chunks = [windows[at].take(rows) for at in windows for rows in todo[at]]
     # Sending an aligned crop between processes costs more than checking it.
@@ -120,8 +122,8 @@ def _find_in(
                 advance(len(rows))
             places, tables = zip(*parts, strict=True)
             found = pa.concat_tables(tables)
-            if len(tables) > 1:
-                found = found.take(np.argsort(np.concatenate(places)))
+            if (np.diff(order := np.concatenate(places)) < 0).any():
+                found = found.take(np.argsort(order))
             for name in ("source", "sha256", "label", "path"):
                 found = found.add_column(0, name, window[name])
             yield found

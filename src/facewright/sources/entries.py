@@ -1,6 +1,7 @@
 """The table that every kind of source is listed as."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -54,6 +55,14 @@ def values(table: pa.Table, *names: str) -> Iterator[tuple[Any, ...]]:
     """Go through some columns, row by row."""
     for batch in table.select(names).to_batches(1 << 16):
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def tabulated(rows: Iterator[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
+    """Make a table of rows, of which only a few are Python objects at a time."""
+    batches = []
+    while some := list(islice(rows, 1 << 13)):
+        batches.append(pa.record_batch(list(zip(*some, strict=True)), schema=schema))
+    return pa.Table.from_batches(batches, schema)
 
 
 def changed_error() -> UserError:

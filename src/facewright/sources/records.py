@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -14,14 +15,15 @@ import pyarrow.compute as pc
 
 from facewright.data.recordio import parse_record, stored_records
 from facewright.data.sheets import read_sheet
+from facewright.data.suffixes import image_suffix
+from facewright.data.tables import sort_table
 from facewright.errors import UserError
 from facewright.progress import progress
 from facewright.sources.cache import scan_changed, stamp
-from facewright.sources.entries import entries, values
+from facewright.sources.entries import entries, tabulated, values
 from facewright.sources.exports import LABELS, exported_labels
 from facewright.sources.names import inner_path, is_litter, made_unique, stated_label
 
-_RECORDS_PER_BATCH = 8192
 _SCANNED = pa.schema(
     {
         "offset": pa.int64(),
@@ -33,6 +35,7 @@ _SCANNED = pa.schema(
         "suffix": pa.string(),
     }
 )
+_LISTED = pa.schema({"key": pa.uint64(), "label": pa.string(), "path": pa.string()})
 _NO_IMAGE = "no_image"
 
 
@@ -70,32 +73,33 @@ def _class_name(label: float) -> str:
 
 
 def _scan(rec: Path) -> _Scan:
-    batches, rows, first_identity_key = [], list[tuple[object, ...]](), math.inf
-    total, done = rec.stat().st_size, 0
-    with rec.open("rb") as file, progress("Listing", total >> 20, "MiB") as advance:
-        for offset, stored in stored_records(file):
-            place = offset, len(stored)
-            record = parse_record(stored)
-            if record is None or not (record.payload or len(record.labels) > 1):
-                rows.append((*place, None, "", "", "corrupt", ""))
-            elif image := record.payload:
-                digest, label = hashlib.sha256(image).hexdigest(), _class_name(record.labels[0])
-                suffix = ".png" if image.startswith(b"\x89PNG") else ".jpg"
-                rows.append((*place, record.key, label, digest, None, suffix))
-            else:
-                rows.append((*place, None, "", "", _NO_IMAGE, ""))
-                if record.key == 0 and first_identity_key == math.inf:
-                    first_identity_key = record.labels[0]
-            if len(rows) == _RECORDS_PER_BATCH or sum(place) >= total:
-                batches.append(pa.record_batch(list(zip(*rows, strict=True)), schema=_SCANNED))
-                advance((offset >> 20) - done)
-                rows, done = [], offset >> 20
-    return _Scan(pa.Table.from_batches(batches, _SCANNED), first_identity_key)
+    headers: list[float] = []
+
+    def rows() -> Iterator[tuple[object, ...]]:
+        total, done = rec.stat().st_size >> 20, 0
+        with rec.open("rb") as file, progress("Listing", total, "MiB") as advance:
+            for offset, stored in stored_records(file):
+                record, size = parse_record(stored), len(stored)
+                if record is None or not (record.payload or len(record.labels) > 1):
+                    yield offset, size, None, "", "", "corrupt", ""
+                elif image := record.payload:
+                    digest, label = hashlib.sha256(image).hexdigest(), _class_name(record.labels[0])
+                    yield offset, size, record.key, label, digest, None, image_suffix(image)
+                else:
+                    yield offset, size, None, "", "", _NO_IMAGE, ""
+                    if record.key == 0 and not headers:
+                        headers.append(record.labels[0])
+                if (offset >> 20) > done + 32:
+                    advance((offset >> 20) - done)
+                    done = offset >> 20
+
+    return _Scan(tabulated(rows(), _SCANNED), min(headers, default=math.inf))
 
 
 def _index(idx: Path) -> pa.Table:
     try:
-        keys, offsets = np.array(idx.read_text("utf-8-sig").split(), np.uint64).reshape(-1, 2).T
+        with warnings.catch_warnings(action="ignore"):  # that the file is empty
+            keys, offsets = np.loadtxt(idx, np.uint64, encoding="utf-8-sig").reshape(-1, 2).T
     except (ValueError, OverflowError):
         raise UserError(
             f"{idx}: each line must be a key and an offset. "
@@ -122,42 +126,58 @@ def _keyed(scan: _Scan, idx: Path) -> pa.Table:
     return pa.concat_tables([records, lost], promote_options="default")
 
 
-def _listed(lst: Path) -> dict[int, tuple[str, str]]:
-    """Read im2rec's list, of key, labels and path, as each key's class and path."""
+def _listed(lst: Path) -> pa.Table:
+    """Read im2rec's list, of key, labels and path."""
     table = read_sheet(lst).table if lst.exists() and lst.stat().st_size else pa.table({})
     if table.num_columns < 3:
-        return {}
-    rows = values(table, *table.column_names[:2], table.column_names[-1])
-    return {
-        int(key): (stated_label(label), inner_path(path))
-        for key, label, path in rows
-        if key and key.isdecimal() and label and path
-    }
+        return _LISTED.empty_table()
+    rows = (
+        (int(key), stated_label(label), inner_path(path))
+        for key, label, path in values(table, *table.column_names[:2], table.column_names[-1])
+        if key and key.isdecimal() and int(key) < 2**64 and label and path
+    )
+    return tabulated(rows, _LISTED)
+
+
+def _images(rec: Path, idx: Path) -> pa.Table:
+    """Leave out the header and the identity records, damaged or not."""
+    scan = _scan(rec)
+    records = _keyed(scan, idx)
+    late = records["key"].fill_null(0).to_numpy() >= scan.first_identity_key
+    no_image = pc.equal(records["reason"], _NO_IMAGE).fill_null(False)
+    return records.filter(pc.invert(pc.or_(no_image, pc.and_(records["reason"].is_valid(), late))))
+
+
+def _text(*parts: str | pa.ChunkedArray) -> pa.ChunkedArray:
+    texts = (part if isinstance(part, str) else part.cast(pa.string()) for part in parts)
+    return pc.binary_join_element_wise(*texts, "")
+
+
+def _named(records: pa.Table, lst: Path, names: Path) -> pa.Table:
+    """Give each record its path and label."""
+    keys, damaged, listed = records["key"], records["reason"].is_valid(), _listed(lst)
+    listed = listed.take(pc.index_in(keys, listed["key"]))
+    numbers = pc.if_else(damaged, listed["label"].fill_null(""), records["label"])
+    paths = pc.coalesce(
+        # Under another label, the list is of other records.
+        pc.if_else(pc.equal(listed["label"], numbers), listed["path"], None),
+        pc.if_else(damaged, None, _text(numbers, "/", keys, ".", records["suffix"])),
+        _text("record-", keys),
+        _text("byte-", records["offset"]),
+    )
+    paths = pc.ascii_ltrim(paths, "/")  # of a record with no label
+    if pc.count_distinct(paths).as_py() < len(paths):
+        paths = pa.array(made_unique(paths.to_pylist()))
+    named = exported_labels(names, "class")
+    classes, labels = (pa.array(column, pa.string()) for column in (named, named.values()))
+    labels = pc.coalesce(labels.take(pc.index_in(numbers, classes)), numbers)
+    found = {name: records[name] for name in ("sha256", "reason", "offset", "size")}
+    return pa.table({"path": paths, "label": labels, **found})
 
 
 def _list(rec: Path, idx: Path, lst: Path, names: Path) -> pa.Table:
-    scan = _scan(rec)
-    records = _keyed(scan, idx)
-    listed, named = _listed(lst), exported_labels(names, "class")
-    kept, paths, labels = [], [], []
-    for key, number, reason, suffix, offset in values(
-        records, "key", "label", "reason", "suffix", "offset"
-    ):
-        no_image = reason == _NO_IMAGE or (reason and (key or 0) >= scan.first_identity_key)
-        kept.append(not no_image)
-        if no_image:
-            continue
-        listed_number, path = listed.get(key, ("", ""))
-        if reason:
-            number = listed_number
-            path = path or (f"byte-{offset}" if key is None else f"record-{key}")
-        elif not path or listed_number != number:  # the list is of other records
-            path = f"{number}/{key}{suffix}".lstrip("/")
-        paths.append(path)
-        labels.append(named.get(number, number))
-    records = records.filter(pa.array(kept, pa.bool_()))
-    found = {name: records[name] for name in ("sha256", "reason", "offset", "size")}
-    return entries("recordio", path=made_unique(paths), label=labels, **found).sort_by("path")
+    found = sort_table(_named(_images(rec, idx), lst, names), "path")
+    return entries("recordio", **{name: found[name] for name in found.column_names})
 
 
 def list_records(location: Path, cache: Path | None) -> pa.Table:
