@@ -151,3 +151,20 @@ def test_people_with_one_label_in_two_sources_stay_apart(folder, tmp_path):
     assert rows["path"].to_pylist() == ["1/a.jpg", "more:1/a.jpg", "more:loose.jpg"]
     assert rows["label"].to_pylist() == ["1", "more:1", ""]
     assert list(read_entries(locations, rows)) == [b"1/a.jpg" * 40, b"other", b"loose"]
+
+
+def test_a_chain_of_links_is_followed_and_a_ring_is_not(folder, tmp_path, load, expected):
+    for name, target in {"x.jpg": "y.jpg", "y.jpg": "../3/a.jpg", "z.jpg": "z.jpg"}.items():
+        (folder / "1" / name).symlink_to(target)
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(folder, "photos")
+    assert load(tmp_path / "a.tar") == load(folder)
+    assert load(folder)["1/x.jpg"] == ("1", expected["3/a.jpg"][1])
+
+
+def test_archives_in_numbered_folders_are_one_source(photos, tmp_path, load, expected):
+    for number, (path, content) in enumerate(photos.items()):
+        (tmp_path / str(number % 2)).mkdir(exist_ok=True)
+        with zipfile.ZipFile(tmp_path / f"{number % 2}/{number}.zip", "w") as archive:
+            archive.writestr(f"WebFace260M/{path}", content)
+    assert load(tmp_path) == expected

@@ -54,3 +54,9 @@ def test_a_source_without_photos_is_refused(tmp_path, source, expected):
     make(tmp_path, "texts/a.txt", "texts/a.pdf")
     with pytest.raises(UserError, match=expected):
         list_source(tmp_path / source)
+
+
+def test_a_link_to_itself_costs_one_row_and_a_folder_icon_none(folder, load, expected):
+    (folder / "1/loop.jpg").symlink_to("loop.jpg")
+    (folder / "1/Icon\r").touch()
+    assert load(folder) == expected | {"1/loop.jpg": ("1", "unreadable")}

@@ -129,3 +129,11 @@ def test_an_attribute_list_is_not_taken_for_two_people(test_data, tmp_path):
     file = test_data / "formats/vggface2_09-Eyeglasses.txt"
     with pytest.raises(UserError, match="do not name people"):
         list_source(beside_one_photo(file, "n000002/0032_01.jpg", tmp_path))
+
+
+def test_vggface2s_boxes_name_photos_without_their_extension(folder, load, expected):
+    boxes = folder.parent / "bb_landmark/loose_bb_train.csv"
+    boxes.parent.mkdir()
+    boxes.write_text('NAME_ID,X,Y,W,H\n"1/a",1,2,30,40\n"3/a",5,6,70,80\n')
+    assert load(boxes) == {path: expected[path] for path in ("1/a.jpg", "3/a.jpg")}
+    assert list_source(boxes)["box"].to_pylist() == [[1, 2, 31, 42], [5, 6, 75, 86]]

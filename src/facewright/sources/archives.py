@@ -10,6 +10,7 @@ import pyarrow as pa
 from facewright.progress import progress
 from facewright.sources.cache import scan_changed, stamp
 from facewright.sources.entries import entries, values
+from facewright.sources.folder import walk
 from facewright.sources.names import is_data, is_litter, is_photo, label_of, made_unique
 from facewright.sources.tars import is_compressed_tar, read_tar, tar_members
 from facewright.sources.webdataset import (
@@ -23,6 +24,7 @@ from facewright.sources.webdataset import (
 from facewright.sources.zips import read_zip, zip_members
 
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+_MOST_LINKS = 40  # in a row, as on Linux
 _SCANNED = pa.schema(
     {
         "file": pa.string(),
@@ -53,9 +55,9 @@ def _archive(location: Path, file: str) -> Path:
 
 def _shards(location: Path) -> list[str]:
     if location.is_dir():
-        names = (child.name for child in location.iterdir() if child.is_file())
+        names = walk(str(location))
     elif is_pattern(location):
-        names = (name for name in match_shards(location))
+        names = iter(match_shards(location))
     else:
         return [""]
     return sorted(name for name in names if is_archive(name) and not is_litter(name))
@@ -82,6 +84,8 @@ def _scan(archive: Path, file: str) -> pa.Table:
         if member.link:
             links[name] = member.link
     for name, target in links.items():
+        for _ in range(_MOST_LINKS):
+            target = links.get(target, target)
         found[name] = found.get(target, found[name])
     told = _match_sidecars(found, said) if said else {}
     ordered = sorted(found.items(), key=lambda item: item[1][2])

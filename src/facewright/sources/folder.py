@@ -29,7 +29,8 @@ def walk(folder: str, prefix: str = "", above: frozenset[str] = frozenset()) -> 
         for child in children:
             if is_litter(child.name):
                 continue
-            if child.is_dir():
+            # `is_dir` raises on a link to itself, which is only one more unreadable file.
+            if os.path.isdir(child) if child.is_symlink() else child.is_dir():
                 yield from walk(child.path, f"{prefix}{child.name}/", above | {real})
             elif prefix or is_data(child.name):
                 yield prefix + child.name

@@ -31,6 +31,7 @@ _LABEL_NAMES = (
     *("label", "identity", "identity id", "person", "person id", "subject", "subject id"),
     *("class", "class id", "name"),
 )
+_BARE_PATHS = "name id"  # VGGFace2's boxes and landmarks leave out ".jpg"
 _SAMPLE = 100
 _HEADER_ADVICE = "Add a header row that names the columns `path` and `label`."
 
@@ -40,6 +41,8 @@ def _path_column(sheet: Sheet) -> str:
     head = sheet.table.slice(0, _SAMPLE).to_pydict()
     counts = {name: sum(is_photo(cell or "") for cell in cells) for name, cells in head.items()}
     if not (most := max(counts.values(), default=0)):
+        if bare := sheet.find(_BARE_PATHS):
+            return bare
         raise UserError(
             f"{sheet.path}: no column holds the paths of photos, such as Ann/1.jpg. "
             "Give a list with a row per photo, and the extension in each path."
@@ -110,6 +113,8 @@ def list_listed(location: Path, cache: Path | None) -> pa.Table:
             f"{location}, line {sheet.lines[stated.index(None)]}: the path is empty. "
             "Fill it in, or delete the row."
         )
+    if column == sheet.find(_BARE_PATHS):
+        stated = [path if is_photo(path) else f"{path}.jpg" for path in stated]
     home = location.parent.resolve()
     root, found = find_photos(home / location.name, list(map(tidy_path, stated)))
     hashes, reasons = hash_files(root, found, cache)

@@ -44,7 +44,7 @@ def _kind_of_folder(folder: Path) -> Kind:
         return "folder"
     if rec_files(folder):
         return "recordio"
-    return "archive" if any(map(is_archive, os.listdir(folder))) else "folder"
+    return "archive" if any(map(is_archive, walk(str(folder)))) else "folder"
 
 
 def kind_of(location: Location) -> Kind:

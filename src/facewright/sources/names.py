@@ -10,7 +10,7 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"}
     | {".pgm", ".ppm", ".pnm", ".gif", ".avif", ".heic", ".heif"}
 )
-_LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+_LITTER = frozenset({"__macosx", "icon\r", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 _EXPORT_NOTES = frozenset({"datasheet.md", "labels.csv", "faces.csv", "attributes.csv"})
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
