@@ -1,4 +1,11 @@
+import json
 import os
+import shutil
+import socket
+import subprocess
+import time
+import uuid
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import cv2
@@ -9,6 +16,8 @@ from facewright.demo.orl import orl_photos
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+WEED_PORTS = [f"-{x}.port{y}" for x in ("s3", "master", "volume", "filer") for y in ("", ".grpc")]
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +64,75 @@ def orl_embeddings(orl_faces, offline_pack):
     from facewright.ingest.embeddings import embed_faces
 
     return embed_faces(orl_faces, offline_pack.recogniser)
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    """The port of an S3 server that listens on loopback only."""
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS's `weed` is not on PATH")
+    folder = tmp_path_factory.mktemp("seaweed")
+    user = {"name": "test", "credentials": [{"accessKey": "dummy", "secretKey": "dummy"}]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
+    with ExitStack() as held:
+        free = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in WEED_PORTS]
+        ports = [server.getsockname()[1] for server in free]
+    command = ["weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
+    command += ["-master.telemetry=false", "-s3.port.iceberg=0", "-s3.config=s3.json"]
+    command += ["-volume.max=100", "-master.volumeSizeLimitMB=16"]
+    command += [f"{flag}={port}" for flag, port in zip(WEED_PORTS, ports, strict=True)]
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+    try:
+        for _ in range(600):
+            assert server.poll() is None, (folder / "log").read_text()
+            with suppress(OSError), socket.create_connection(("127.0.0.1", ports[0])):
+                break
+            time.sleep(0.1)
+        yield ports[0]
+    finally:
+        server.kill()
+        server.wait()
+
+
+@pytest.fixture
+def connect_s3(monkeypatch):
+    from facewright.sources import s3
+
+    def connect(port):
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            monkeypatch.delenv(name)
+        settings = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "no_proxy": "127.0.0.1",
+        }
+        for name, value in settings.items():
+            monkeypatch.setenv(name, value)
+        s3._client.cache_clear()
+        return s3._client(os.getpid())
+
+    yield connect
+    s3._client.cache_clear()
+
+
+@pytest.fixture
+def s3_client(seaweed, connect_s3):
+    return connect_s3(seaweed)
+
+
+@pytest.fixture
+def bucket(s3_client):
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    name = f"b{uuid.uuid4().hex}"
+    for _ in range(20):  # the port opens before the store behind it is ready
+        with suppress(BotoCoreError, ClientError):
+            s3_client.create_bucket(Bucket=name)
+            break
+        time.sleep(0.5)
+    return name

@@ -1,10 +1,8 @@
 """The same faces give the same labels and decisions, however the source holds and orders them."""
 
 import io
-import runpy
 import tarfile
 import zipfile
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -20,9 +18,6 @@ from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import embed_faces
 from facewright.ingest.photos import ingest_photos
 from facewright.sources.listing import list_source
-
-_S3 = runpy.run_path(str(Path(__file__).parents[1] / "sources/test_s3_source.py"))
-seaweed, connect, client, bucket = map(_S3.get, ("seaweed", "connect", "client", "bucket"))
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +101,7 @@ def test_recordio(photos, outcome, expected, tmp_path):
     assert outcome(tmp_path / "train.rec") == expected
 
 
-def test_an_s3_prefix(photos, outcome, expected, client, bucket):
+def test_an_s3_prefix(photos, outcome, expected, s3_client, bucket):
     for path, content in named(photos, 5).items():
-        client.put_object(Bucket=bucket, Key=f"faces/{path}", Body=content)
+        s3_client.put_object(Bucket=bucket, Key=f"faces/{path}", Body=content)
     assert outcome(f"s3://{bucket}/faces") == expected
