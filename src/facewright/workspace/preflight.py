@@ -16,7 +16,7 @@ from facewright.errors import UserError
 from facewright.files import remove_partials, sha256, write_text
 from facewright.models.packs import Pack, find_pack
 from facewright.sources.config import MAIN
-from facewright.sources.entries import UnreachableSourceError
+from facewright.sources.entries import SCHEMA, UnreachableSourceError
 from facewright.sources.listing import list_sources
 from facewright.workspace import auto
 from facewright.workspace.baseline import baseline_pin
@@ -182,7 +182,8 @@ def _list(workspace: Workspace, settings: Settings) -> tuple[pa.Table, list[str]
             if not len(parts[-1]):
                 raise
             unreachable.append(error.problem)
-    return pa.concat_tables(parts), unreachable
+    # Parquet renames the items of lists, so rows that were read back would be written differently.
+    return pa.Table.from_arrays(pa.concat_tables(parts).columns, schema=SCHEMA), unreachable
 
 
 def warn_if_unreachable(pins: Pins) -> None:
