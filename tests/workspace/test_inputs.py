@@ -47,18 +47,16 @@ def test_an_unreachable_source_keeps_its_listing_unless_its_path_changed(two_sou
         make_pins(two_sources, ["sources.more.path=other.zip"])
 
 
-def test_sheets_models_and_the_baseline_are_pinned(two_sources):
+def test_sheets_and_models_are_pinned(two_sources):
     root = two_sources.root
     (root / "secret.csv").write_text("label,gender\nperson_01,F\n")
     (root / "hat.onnx").write_bytes(b"weights")
-    (root / "baseline.json").write_text('{"faces": 3}')
     pins = make_pins(two_sources, ["attributes={sheets: [secret.csv], models: {hat: hat.onnx}}"])
     write_pins(two_sources, pins)
     settle(two_sources, pins)
     pinned = pins.params["pins"]
     assert pins.labels["label"].to_pylist() == ["person_01"]
     assert pinned["attribute_models"] == {"hat": "sha256-" + hashlib.sha256(b"weights").hexdigest()}
-    assert pinned["baseline"] == {"faces": 3}
     assert two_sources.labels.exists()
     assert "secret" not in json.dumps(pinned) + seen_by_git(two_sources)
     assert "labels" not in seen_by_git(two_sources)
