@@ -131,13 +131,4 @@ def _main_crop(data: bytes, detector: Detector, choose: Choice) -> tuple[Face, I
 
 def results_table(results: Sequence[Extracted]) -> pa.Table:
     """Tabulate one or more results."""
-    *columns, crops = zip(*results, strict=True)
-    # Joined first, since Arrow's builder would copy the crops again each time that it grows.
-    sizes = np.array([0, *(len(crop or b"") for crop in crops)], np.int64)
-    parts = (
-        np.packbits(sizes[1:] > 0, bitorder="little"),
-        sizes.cumsum(),
-        b"".join(filter(None, crops)),
-    )
-    joined = pa.Array.from_buffers(pa.large_binary(), len(crops), list(map(pa.py_buffer, parts)))
-    return pa.table([*columns, joined], schema=_RESULTS)
+    return pa.table(list(zip(*results, strict=True)), schema=_RESULTS)
