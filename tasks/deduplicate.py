@@ -18,7 +18,7 @@ def run(stage: StageRun) -> None:
     embeddings = load_embeddings(stage.dep("teacher"))[0]
     calibration = Findings.load(stage.dep("cleaned") / CALIBRATION).metrics
     config = stage.param("deduplicate", DeduplicateConfig)
-    decisions = deduplicate(dataset.faces, embeddings, dataset.decisions, config)
+    decisions = deduplicate(dataset.faces, embeddings, dataset.decisions, config, dataset.roles)
     decisions = remove_overlap(embeddings, decisions, dataset.roles, calibration)
     ledger = make_ledger(dataset.faces, decisions, dataset.roles)
     with atomic(stage.out("dataset")) as folder:

@@ -7,14 +7,15 @@ from pathlib import Path
 from facewright.arrays import Embeddings
 from facewright.cleaning.config import CleanConfig
 from facewright.cleaning.contest import contest
+from facewright.cleaning.overlap import remove_overlap
 from facewright.cleaning.split import Role
 from facewright.config import Config
 from facewright.data.faceset import FaceSet
 from facewright.evaluation.config import PromotionConfig
 from facewright.files import atomic, sha256
 from facewright.ingest.embeddings import embed_faces, load_embeddings, save_embeddings
-from facewright.reports.findings import prefixed
-from facewright.tasks.dataset import KEPT_ON, MODEL, Dataset
+from facewright.reports.findings import Findings, prefixed
+from facewright.tasks.dataset import CALIBRATION, KEPT_ON, MODEL, Dataset
 from facewright.tasks.stage import StageRun
 from facewright.training.config import TrainConfig
 from facewright.training.recogniser import train_recogniser
@@ -43,10 +44,14 @@ def _try_student(stage: StageRun) -> None:
     config = stage.param(f"pins.rounds.{stage.round}", LaterRound)
     before = stage.dep(str(stage.round - 1))
     dataset = Dataset.open(stage, before / "cleaned")
+    teacher = load_embeddings(before / "teacher")[0]
+    # A student that had seen held-out people would carry them into the final model.
+    calibration = Findings.load(before / "cleaned" / CALIBRATION).metrics
+    apart = remove_overlap(teacher, dataset.decisions, dataset.roles, calibration)
     with tempfile.TemporaryDirectory() as scratch:
         student = Path(scratch, MODEL)
         training = train_recogniser(
-            dataset.cleaned(dataset.verified(Role.TRAIN)),
+            dataset.cleaned(dataset.verified(Role.TRAIN) & apart.verified),
             before / "teacher" / MODEL,
             student,
             config.student,
@@ -57,7 +62,7 @@ def _try_student(stage: StageRun) -> None:
         verdict = contest(
             dataset.faces,
             dataset.roles,
-            load_embeddings(before / "teacher")[0],
+            teacher,
             embeddings,
             dataset.decisions,
             config.clean,

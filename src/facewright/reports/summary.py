@@ -49,7 +49,7 @@ def summary_lines(findings: Mapping[str, Findings]) -> list[tuple[str, str]]:
     if audit := findings.get("audit"):
         text = (
             "{reidentification:.2%} re-identified at FAR {false_accept_rate:.1g}; "
-            "rank-1 {rank1:.1%}, where chance is {rank1_chance:.1%}"
+            "rank-1 {rank1:.2%}, where chance is {rank1_chance:.2%}"
         )
         lines.append(("Audit", f"{audit.details['verdict']}: {text.format(**audit.metrics)}"))
         lines += [("", reason) for reason in audit.details["reasons"]]
