@@ -36,11 +36,22 @@ def _check_needs(workspace: Workspace, pins: Pins, stages: list[PlannedStage]) -
         load_key(workspace, pins.settings.release.key_fingerprint)
 
 
+def _release_dead_stage(workspace: Workspace) -> None:
+    """Drop DVC's lock on the files of a stage that was killed. Holding the workspace proves it.
+
+    DVC goes by the process id, which a container may not have reaped yet, or may have reused.
+    """
+    locks = workspace.root / ".dvc" / "tmp" / "rwlock"
+    if locks.exists() and b"forkserver.py" in locks.read_bytes():
+        locks.unlink()
+
+
 @contextmanager
 def prepare(
     workspace: Workspace, lock: int, targets: list[str], overrides: list[str]
 ) -> Iterator[Session]:
     """Do the preflight, and plan the run."""
+    _release_dead_stage(workspace)
     pins = make_pins(workspace, overrides)
     with tentatively(workspace, pins) as keep, open_repo(workspace) as repo:
         stages = plan(repo, targets)

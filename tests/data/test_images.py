@@ -127,7 +127,7 @@ def test_size_is_judged_from_the_header(side, expected):
 def test_damage_gives_a_picture_or_a_reason(data, damage):
     data = bytearray(data)
     for place, value in damage:
-        data[place] = value
+        data[place % len(data)] = value
     try:
         outcome = decode_image(bytes(data)).image.shape[2]
     except BadImageError as caught:

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facewright.evaluation.pair_lists import read_pair_list
 from facewright.errors import UserError
+from facewright.evaluation.pair_lists import read_pair_list
 
 PAIRS = [
     ("Ann/Ann_0001.jpg", "Ann/Ann_0002.jpg", True),

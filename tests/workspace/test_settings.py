@@ -111,3 +111,8 @@ def test_every_auto_gets_a_value_and_more_faces_get_more_steps(load, tmp_path):
     assert check_settings(auto.fill(values, small), []).deid.steps == small["deid.steps"]
     assert all(large[key] > small[key] for key in ("train.steps", "deid.steps", "ingest.shards"))
     assert large["split.test_share"] == pytest.approx(0.1, abs=0.01)
+
+
+@pytest.mark.parametrize(("faces", "shards"), [(30, 2), (1_000_000, 32), (260_000_000, 512)])
+def test_the_automatic_number_of_shards_is_a_valid_setting(load, faces, shards):
+    assert load("", f"ingest.shards={auto.shards_for(faces)}").ingest.shards == shards

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from facewright import __version__
+from facewright.attributes.columns import MODEL_LABELLED
 from facewright.export.config import Format
 from facewright.export.samples import Samples
 
-_MARK = "_model_labelled"
 _CROPS = {
     "folder": ("`LABEL/KEY.jpg` (or `.png` and so on)", "a folder of crops for each person"),
     "webdataset": ("`shard-*.tar`", "shuffled: `KEY.jpg` (or `.png`), `KEY.cls` and `KEY.json`"),
@@ -77,11 +77,15 @@ def _attributes(samples: Samples) -> Section:
     table, names = samples.attributes, samples.attributes.column_names
     rows: list[Sequence[object]] = [("Attribute", "Faces with a value", "Of those, model-labelled")]
     for name in names:
-        if not name.endswith(_MARK):
-            by_model = pc.sum(table[name + _MARK]).as_py() if name + _MARK in names else 0
+        if not name.endswith(MODEL_LABELLED):
+            by_model = (
+                pc.sum(table[name + MODEL_LABELLED]).as_py()
+                if name + MODEL_LABELLED in names
+                else 0
+            )
             rows.append((name, pc.count(table[name]).as_py(), by_model or 0))
     text = (
-        f"Where `NAME{_MARK}` is true, a model gave the value. Pose that no label sheet gave is "
+        f"Where `NAME{MODEL_LABELLED}` is true, a model gave the value. Pose that no label sheet gave is "
         "measured from five landmarks. Race and gender are never inferred."
     )
     return Section("Attributes", [text], rows)

@@ -13,6 +13,7 @@ from facewright.cleaning.split import Role, assign_roles, suggest_shares
 from facewright.config import Device, Precision
 from facewright.data.ids import identity_id
 from facewright.deid import config as deid
+from facewright.ingest.config import MOST_SHARDS
 from facewright.parallel import cores
 from facewright.training import config as training
 from facewright.workspace.settings import flatten
@@ -68,6 +69,11 @@ def _people(photos: pa.Table, salt: bytes) -> tuple[IntArray, IntArray]:
     return np.concatenate([people, assumed]), np.concatenate([person, places])
 
 
+def shards_for(faces: int) -> int:
+    """Give a power of two that keeps shards small, within the limit of the setting."""
+    return min(1 << max(1, math.ceil(math.log2(faces / _FACES_PER_SHARD))), MOST_SHARDS)
+
+
 def choose(values: Mapping[str, Any], listing: pa.Table, salt: bytes) -> dict[str, Any]:
     """Give a value for every automatic setting, by rule: the same inputs give the same values."""
     people, person = _people(listing.filter(listing["reason"].is_null()), salt)
@@ -76,7 +82,7 @@ def choose(values: Mapping[str, Any], listing: pa.Table, salt: bytes) -> dict[st
     faces = int(np.sum(enough & (assign_roles(people[person], shares) == Role.TRAIN)))
 
     chosen: dict[str, Any] = {
-        "ingest.shards": 2 ** max(1, math.ceil(math.log2(len(person) / _FACES_PER_SHARD))),
+        "ingest.shards": shards_for(len(person)),
         "split.test_share": shares.test_share,
         "split.validation_share": shares.validation_share,
     }
