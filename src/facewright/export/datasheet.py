@@ -85,8 +85,8 @@ def _attributes(samples: Samples) -> Section:
             )
             rows.append((name, pc.count(table[name]).as_py(), by_model or 0))
     text = (
-        f"Where `NAME{MODEL_LABELLED}` is true, a model gave the value. Pose that no label sheet gave is "
-        "measured from five landmarks. Race and gender are never inferred."
+        f"Where `NAME{MODEL_LABELLED}` is true, a model gave the value. Pose that no label sheet "
+        "gave is measured from five landmarks. Race and gender are never inferred."
     )
     return Section("Attributes", [text], rows)
 

@@ -78,12 +78,10 @@ def open_store(workspace: Workspace) -> "MlflowClient":
     # The marker is written once the schema is whole, and says where the artifacts were then.
     marker = folder / "location"
     if not marker.exists():
-        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         client = connect(tracking_uri(workspace))
-        SqlAlchemyStore(tracking_uri(workspace), root)
+        client.search_experiments(max_results=1)  # the first request makes the schema
         marker.write_text(root)
         return client
     if (former := marker.read_text()) != root:
