@@ -20,6 +20,7 @@ COMMANDS = [
     "ui",
     "export",
     "accept",
+    "clean",
     "embed",
     "validate",
     "evaluate pairs",

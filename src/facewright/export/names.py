@@ -1,6 +1,7 @@
 """Names for folders and files that are safe on Linux, macOS and Windows alike."""
 
 import hashlib
+import posixpath
 import re
 import unicodedata
 from collections import Counter
@@ -30,6 +31,11 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
 
 
+def _with_hash(name: str, of: str) -> str:
+    start = name.encode()[:_LONGEST_BYTES].decode(errors="ignore")
+    return f"{start}%~{hashlib.sha256(of.encode()).hexdigest()[:12]}"
+
+
 def folder_names(labels: Sequence[str]) -> list[str]:
     """Give each of some distinct labels a folder name: the label itself, wherever that is safe.
 
@@ -42,7 +48,19 @@ def folder_names(labels: Sequence[str]) -> list[str]:
     def told_apart(name: str, label: str) -> str:
         if name and users[_folded(name)] == 1 and len(name.encode()) <= _LONGEST_BYTES:
             return name
-        start = name.encode()[:_LONGEST_BYTES].decode(errors="ignore")
-        return f"{start}%~{hashlib.sha256(label.encode()).hexdigest()[:12]}"
+        return _with_hash(name, label)
 
     return list(map(told_apart, names, labels))
+
+
+def file_name(wanted: str, origin: str, taken: set[str]) -> str:
+    """Name a file by the same rules, and note that in `taken`, a set for each folder.
+
+    The first to want a name gets it. Others get a hash of their `origin` before the extension.
+    """
+    name = _escape(wanted)
+    if _folded(name) in taken or len(name.encode()) > _LONGEST_BYTES:
+        stem, suffix = posixpath.splitext(name)
+        return _with_hash(stem, origin) + suffix
+    taken.add(_folded(name))
+    return name

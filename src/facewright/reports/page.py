@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from facewright import __version__
 from facewright.reports.findings import Findings
@@ -21,13 +21,7 @@ def _data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def render_reports(
-    findings: Mapping[str, Findings], about: Mapping[str, Any], galleries: "list[Gallery | None]"
-) -> list[str]:
-    """Report on the stages that have findings, once for each gallery.
-
-    Without a gallery, a page has no face or name. `about` has `pack`, `licences` and `settings`.
-    """
+def _page(findings: Mapping[str, Findings], about: Mapping[str, Any]) -> Template:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("page_templates")),
         autoescape=True,
@@ -44,7 +38,6 @@ def render_reports(
     rounds = [stage.removeprefix("clean_") for stage in findings if stage.startswith("clean_")]
     context = {
         "findings": findings,
-        "summary": summary_lines(findings),
         "plots": {stage: stage_plots(found) for stage, found in findings.items()},
         "rounds": sorted(rounds, key=int),
         "pack": about["pack"],
@@ -52,5 +45,26 @@ def render_reports(
         "settings": flatten(about["settings"]),
         "version": __version__,
     }
-    page = environment.get_template("report.html")
-    return [page.render(context, gallery=gallery) for gallery in galleries]
+    environment.globals |= context
+    return environment.get_template("report.html")
+
+
+def render_reports(
+    findings: Mapping[str, Findings], about: Mapping[str, Any], galleries: "list[Gallery | None]"
+) -> list[str]:
+    """Report on the stages that have findings, once for each gallery.
+
+    Without a gallery, a page has no face or name. `about` has `pack`, `licences` and `settings`.
+    """
+    page, summary = _page(findings, about), summary_lines(findings)
+    return [page.render(summary=summary, gallery=of, one_shot=False) for of in galleries]
+
+
+def render_cleaning(
+    findings: Mapping[str, Findings],
+    about: Mapping[str, Any],
+    summary: list[tuple[str, str]],
+    gallery: "Gallery | None",
+) -> str:
+    """Report on one round outside a workspace. `pack` is None where embeddings were given."""
+    return _page(findings, about).render(summary=summary, gallery=gallery, one_shot=True)

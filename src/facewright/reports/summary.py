@@ -14,12 +14,12 @@ def _counts(counts: Mapping[str, float]) -> str:
     return ", ".join(f"{count:,.0f} {reason.replace('_', ' ')}" for reason, count in ranked)
 
 
-def summary_lines(findings: Mapping[str, Findings]) -> list[tuple[str, str]]:
+def summary_lines(findings: Mapping[str, Findings], unit: str = "files") -> list[tuple[str, str]]:
     """Give a title and a sentence for each result that the finished stages have."""
     lines = []
     if ingest := findings.get("ingest"):
-        text = "{inputs:,} files gave {faces:,} faces under {people:,} labels"
-        lines.append(("In", text.format(**ingest.metrics)))
+        text = "{inputs:,} {unit} gave {faces:,} faces under {people:,} labels"
+        lines.append(("In", text.format(unit=unit, **ingest.metrics)))
     if dataset := findings.get("deduplicate"):
         kept = "{kept:,} faces of {people:,} people".format(**dataset.metrics)
         special = {

@@ -1,0 +1,118 @@
+"""The `clean` command."""
+
+import os
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from facewright.cli.one_shot import Workers
+from facewright.cli.output import AsJson, Models, short, show
+from facewright.errors import UserError
+from facewright.export.config import Format
+
+if TYPE_CHECKING:
+    from facewright.jobs.cleaned import Cleaned
+    from facewright.jobs.config import CleanSettings
+
+_FOR_PHOTOS = ("clean", "deduplicate", "ingest")
+_FOR_EMBEDDINGS = ("clean",)
+
+
+def _settings(overrides: list[str], sections: tuple[str, ...]) -> "CleanSettings":
+    from facewright.jobs.config import CleanSettings
+
+    if not overrides:
+        return CleanSettings()  # without loading Hydra
+    from facewright.workspace.one_shot_settings import one_shot_settings
+
+    settings = one_shot_settings(None, overrides)
+    for key in (override.lstrip("+").partition("=")[0] for override in overrides):
+        if key.partition(".")[0] not in sections:
+            raise UserError(
+                f"command line: {key} has no effect here. Leave it out: "
+                f"the settings that apply are under {', '.join(sections)}."
+            )
+    return CleanSettings(**{section: getattr(settings, section) for section in sections})
+
+
+def _track(result: "Cleaned") -> None:
+    from facewright.lineage.one_shot import one_shot_run
+    from facewright.reports.findings import prefixed
+
+    with one_shot_run("clean") as run:
+        run.log_params(result.settings)
+        if pack := result.pack:
+            pins = {
+                "detector": pack.detector_fingerprint,
+                "recogniser": pack.recogniser_fingerprint,
+            }
+            run.log_params({"models": {"pack": pack.name}, "pins": pins})
+        found = result.findings
+        run.log_metrics(found["deduplicate"].metrics | prefixed("calibration", result.thresholds))
+
+
+def clean(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new or empty folder for the results.")
+    ],
+    source: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="SOURCE", help="A folder, archive, table, RecordIO file or s3:// prefix."
+        ),
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="KEY=VALUE", help="Settings under clean, deduplicate or ingest."),
+    ] = None,
+    embeddings: Annotated[
+        Path | None, typer.Option(metavar="E.npy", help="In place of SOURCE: a vector in each row.")
+    ] = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Their labels: one on each line, a sheet, or a .npy."),
+    ] = None,
+    models: Models = None,
+    layout: Annotated[
+        Format | None,
+        typer.Option("--format", help="Keep aligned crops in this format, not the photos."),
+    ] = None,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Clean the labels of photos or embeddings.
+
+    Drops strangers and copies, merges labels of one person, and moves misfiled photos. Writes
+    decisions.parquet and .csv, report.html, and copies of the kept photos in kept/IDENTITY/.
+
+    \b
+    Examples:
+      facewright clean ~/photos --out cleaned
+      facewright clean faces.zip --out cleaned --format recordio clean.merge=false
+      facewright clean --embeddings E.npy --labels L.txt --out cleaned
+    """
+    overrides = overrides or []
+    if embeddings and source and "=" in source:
+        overrides, source = [source, *overrides], None
+    if bool(source) == bool(embeddings) or bool(embeddings) != bool(labels):
+        raise typer.BadParameter("give either SOURCE, or both --embeddings and --labels.")
+    if embeddings and (models or layout):
+        raise typer.BadParameter("--models and --format need photos. Leave them out.")
+    from facewright.jobs.clean import clean_source, clean_vectors
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # leaves nothing, as Ctrl-C does
+    if embeddings and labels:
+        result = clean_vectors(embeddings, labels, out, _settings(overrides, _FOR_EMBEDDINGS).clean)
+    else:
+        settings = _settings(overrides, _FOR_PHOTOS)
+        result = clean_source(
+            str(source), out, models, layout=layout, settings=settings, workers=workers
+        )
+    titles = {"decisions": "Decisions", "report": "Report", "kept": "Crops" if layout else "Photos"}
+    lines = result.summary() + ([("Models", result.pack.name)] if result.pack else [])
+    lines += [(titles[key], short(path)) for key, path in result.outputs.items()]
+    show(as_json, result.to_json(), lines)
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        _track(result)

@@ -1,0 +1,71 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from facewright.cli.main import app
+from facewright.jobs.config import CleanSettings
+from facewright.workspace.one_shot_settings import one_shot_settings
+
+VECTORS = "--embeddings E.npy --labels L.txt"
+
+
+@pytest.fixture(autouse=True)
+def _files(planted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    np.save("E.npy", planted[0])
+    (tmp_path / "L.txt").write_text("\n".join(planted[1]))
+
+
+def invoke(arguments):
+    return CliRunner().invoke(app, f"clean --out out {arguments}".split())
+
+
+def test_it_prints_one_object_and_loads_no_heavy_library():
+    command = [sys.executable, "-m", "facewright", *f"clean --out out {VECTORS} --json".split()]
+    variables = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, env=variables)
+    assert json.loads(done.stdout)["kept_as"] == {"kept": 197, "moved": 1}
+    packages = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in packages
+    assert not packages & {"torch", "dvc", "mlflow", "prefect", "hydra", "great_expectations"}
+
+
+def test_settings_apply_and_aggregates_go_to_a_configured_mlflow(monkeypatch):
+    from mlflow import MlflowClient
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := "sqlite:///:memory:")
+    result = json.loads(invoke(f"{VECTORS} clean.move=false clean.min_samples=4 --json").stdout)
+    assert result["dropped"] == {"duplicate": 1, "outlier": 2}
+    client = MlflowClient(uri)
+    (run,) = client.search_runs([client.get_experiment_by_name("facewright").experiment_id])
+    assert (run.data.metrics["dropped/outlier"], run.data.params["clean.min_samples"]) == (2, "4")
+    assert "Person" not in str(run.to_dictionary())
+
+
+def test_the_defaults_are_those_of_a_workspace():
+    composed = one_shot_settings(None, [])
+    assert all(getattr(composed, name) == value for name, value in CleanSettings())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "either SOURCE"),
+        ("--embeddings E.npy", "either SOURCE"),
+        (f"photos {VECTORS}", "either SOURCE"),
+        (f"{VECTORS} --format folder", "need photos"),
+        (f"{VECTORS} ingest.choose=central", "ingest.choose has no effect"),
+        ("photos rounds=2", "rounds has no effect"),
+        ("photos clean.merg=false", "Did you mean clean.merge?"),
+    ],
+)
+def test_arguments_that_would_be_ignored_are_refused(arguments, message):
+    result = invoke(arguments)
+    assert result.exit_code
+    assert message in f"{result.output} {result.exception}"
