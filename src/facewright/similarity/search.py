@@ -1,11 +1,20 @@
 """Exact searches by dot product, a block at a time."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from facewright.arrays import FloatArray, IntArray
-from facewright.similarity.blocks import BLOCK, cross_blocks, triangle_blocks
+from facewright.similarity.blocks import BLOCK, cross_blocks, spans, triangle_blocks
+
+if TYPE_CHECKING:
+    from facewright.similarity.screen import Screen
+
+# With fewer multiplications than this, importing torch takes longer than the screen saves.
+_SCREENED_WORK = 2e11
+# With fewer rows than this on either side, so does rounding the other side to int8.
+_SCREENED_ROWS = 8192
 
 
 class Nearest(NamedTuple):
@@ -24,6 +33,15 @@ class Pairs(NamedTuple):
     scores: FloatArray
 
 
+def _screen(gallery: FloatArray, queries: int, size: int) -> "Screen | None":
+    """Prepare a screen for so many passes over the gallery, if it will save time."""
+    if queries * gallery.size < _SCREENED_WORK or min(queries, len(gallery)) < _SCREENED_ROWS:
+        return None
+    from facewright.similarity.screen import Screen, has_int8_products
+
+    return Screen(gallery, size) if has_int8_products() else None
+
+
 def nearest(
     queries: FloatArray,
     gallery: FloatArray,
@@ -39,10 +57,13 @@ def nearest(
     count = len(queries if rows is None else rows)
     found = np.zeros(count, np.int64)
     best, second = np.full((2, count), -np.inf, np.float32)
-    for start in range(0, count, size):
-        at = slice(start, start + size)
-        block = queries[at if rows is None else rows[at]]
-        for _, columns, scores in cross_blocks(block, gallery, size):
+    screen = _screen(gallery, count, size)
+    for span in spans(0, count, size):
+        block = queries[span if rows is None else rows[span]]
+        # What does not beat a query's runner-up so far changes nothing.
+        blocks = screen.above(block, second[span]) if screen else cross_blocks(block, gallery, size)
+        for some, columns, scores in blocks:
+            at = np.arange(span.start, span.stop)[some]
             if skip is not None:
                 inside = np.flatnonzero((skip[at] >= columns.start) & (skip[at] < columns.stop))
                 scores[inside, skip[at][inside] - columns.start] = -np.inf
@@ -55,12 +76,30 @@ def nearest(
     return Nearest(found, best, second)
 
 
+def _triangle(
+    vectors: FloatArray, threshold: float, size: int
+) -> Iterator[tuple[IntArray, slice, FloatArray]]:
+    """Give rows, columns and their scores, in which every pair above the threshold occurs."""
+    screen = _screen(vectors, len(vectors) // 2, size)
+    if screen is None:
+        for rows, columns, scores in triangle_blocks(vectors, size):
+            yield np.arange(rows.start, rows.stop), columns, scores
+        return
+    for rows in spans(0, len(vectors), size):
+        floors = np.full(rows.stop - rows.start, threshold, np.float32)
+        for some, columns, scores in screen.above(vectors[rows], floors, rows.start):
+            yield some + rows.start, columns, scores
+
+
 def pairs_above(vectors: FloatArray, threshold: float, size: int = BLOCK) -> Pairs:
     """List the pairs of rows that score above a threshold."""
     parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
-    for rows, columns, block in triangle_blocks(vectors, size):
-        down, across = np.nonzero(block > threshold)
-        parts.append((down + rows.start, across + columns.start, block[down, across]))
+    for rows, columns, block in _triangle(vectors, threshold, size):
+        # Several times quicker than `nonzero` in two dimensions.
+        down, across = np.divmod(np.flatnonzero(block > threshold), block.shape[1])
+        first, second = rows[down], across + columns.start
+        upper = first < second
+        parts.append((first[upper], second[upper], block[down, across][upper]))
     first, second, scores = map(np.concatenate, zip(*parts, strict=True))
     order = np.lexsort((second, first, -scores))
     return Pairs(first[order], second[order], scores[order])

@@ -1,0 +1,119 @@
+"""An int8 screen that rules out most pairs of a search, and never one that float32 would keep.
+
+The gallery's mean m is taken out first, so that a narrow cone gets all 8 bits. A query is then
+x = r p + e and a gallery row y = m + s q + f, with int8 codes p and q, a step r per query, a step s
+per block of the gallery, and rounding errors e and f. Multiplying out, and by Cauchy-Schwarz,
+
+    x.y  =  x.m + r s p.q + e.(s q) + x.f  <=  x.m + r s p.q + |e| |s q| + |x| |f|.
+
+p.q is exact in int32, and the lengths are measured, so nothing is assumed about the vectors.
+
+Float32 adds errors of its own. With d dimensions, in units of 2^-24 |x| (|m| + |y - m|) and in any
+order of summation, they are at most d for x.y, d for x.m, 4 for centring and scaling, and 3 (d + 2)
+for the lengths (as |e| <= |x|, |f| <= |y - m| and |s q| <= 2 |y - m|). The margin allows 8 (d + 2),
+and the smallest normal number for each operation that might underflow.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from facewright.arrays import BoolArray, FloatArray, IntArray
+from facewright.similarity.blocks import spans
+
+_Doubles = NDArray[np.float64]
+_FLOAT32, _INT32 = np.finfo(np.float32), np.iinfo(np.int32)
+_LARGEST_CODE = 127
+# A pair scored alone costs about as much as this many in a matrix product.
+_COST_ALONE = 100
+_ROWS_IN_CACHE = 256
+
+
+class Survivors(NamedTuple):
+    """Float32 scores of some queries against some gallery rows. Minus infinity where ruled out."""
+
+    rows: IntArray
+    columns: slice
+    scores: FloatArray
+
+
+def has_int8_products() -> bool:
+    """Say whether torch multiplies int8 in hardware here. Its fallback is slower than float32."""
+    return bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+
+
+def _lengths(vectors: FloatArray) -> _Doubles:
+    return np.asarray(np.sqrt(np.vecdot(vectors, vectors), dtype=np.float64))
+
+
+class _Codes(NamedTuple):
+    """Vectors as whole numbers of steps, with their lengths and those of their rounding errors."""
+
+    codes: torch.Tensor
+    steps: _Doubles
+    lengths: _Doubles
+    errors: _Doubles
+
+    @classmethod
+    def of(cls, vectors: FloatArray, axis: int | None) -> Self:
+        """Round with a step per row (`axis` 1) or one for all (None)."""
+        largest = np.abs(vectors).max(axis, keepdims=True)
+        steps = np.maximum(largest / _LARGEST_CODE, _FLOAT32.tiny)
+        scaled = vectors / steps
+        whole = np.rint(scaled)
+        steps = steps.ravel().astype(np.float64)
+        codes = torch.from_numpy(whole.astype(np.int8))
+        return cls(codes, steps, steps * _lengths(scaled), steps * _lengths(scaled - whole))
+
+
+class Screen:
+    """A gallery in int8, a quarter of its size in float32."""
+
+    def __init__(self, gallery: FloatArray, size: int) -> None:
+        self._gallery, self._size = gallery, size
+        self._mean = gallery.mean(axis=0)
+        # Reused, since fresh pages for each block take longer than its products do.
+        self._products = torch.empty(0, dtype=torch.int32)
+        self._blocks = [
+            (columns, _Codes.of(gallery[columns] - self._mean, None))
+            for columns in spans(0, len(gallery), size)
+        ]
+
+    def above(self, queries: FloatArray, floors: FloatArray, start: int = 0) -> Iterator[Survivors]:
+        """Cover every pair that scores above its query's floor, from the block of row `start` on.
+
+        The caller may raise `floors` in place between blocks.
+        """
+        left, offsets = _Codes.of(queries, 1), np.vecdot(queries, self._mean)
+        for columns, right in self._blocks[start // self._size :]:
+            products = self._products.resize_(len(queries), len(right.codes))
+            torch._int_mm(left.codes, right.codes.T, out=products)
+            limits = (floors - (offsets + self._margins(left, right))) / (left.steps * right.steps)
+            # `fmax` turns a limit that is not a number into one that rules out nothing.
+            limits = np.floor(np.fmax(limits, _INT32.min).clip(max=_INT32.max)).astype(np.int32)
+            live = np.flatnonzero(products.amax(dim=1).numpy() > limits)
+            for rows in (live[at] for at in spans(0, len(live), _ROWS_IN_CACHE)):
+                passed = products.numpy()[rows] > limits[rows, None]
+                scores = _rescore(queries[rows], self._gallery[columns], passed)
+                yield Survivors(rows, columns, scores)
+
+    def _margins(self, left: _Codes, right: _Codes) -> _Doubles:
+        """Give, per query, the most by which a float32 score can exceed its int8 estimate."""
+        length, error = right.lengths.max(), right.errors.max()
+        reach = length + np.linalg.norm(self._mean.astype(np.float64))
+        rounding = 4 * (len(self._mean) + 2) * (_FLOAT32.eps * left.lengths * reach + _FLOAT32.tiny)
+        return np.asarray(left.errors * (length + error) + left.lengths * error + rounding)
+
+
+def _rescore(left: FloatArray, right: FloatArray, passed: BoolArray) -> FloatArray:
+    """Score the pairs that passed, or all of them where so many did that it is quicker."""
+    if np.count_nonzero(passed) * _COST_ALONE > passed.size:
+        return left @ right.T
+    scores = np.full(passed.shape, -np.inf, np.float32)
+    down, across = np.divmod(np.flatnonzero(passed), len(right))
+    for at in spans(0, len(down), _ROWS_IN_CACHE):
+        scores[down[at], across[at]] = np.vecdot(left[down[at]], right[across[at]])
+    return scores
