@@ -20,7 +20,7 @@ def dbscan(faces: Embeddings, threshold: float, min_samples: int, block: int = B
         degrees = adjacent.sum(axis=1, dtype=np.int32)
 
         def neighbours(of: IntArray) -> BoolArray:
-            return np.asarray(adjacent[of].any(axis=0))
+            return np.asarray(np.logical_or.reduce(adjacent.take(of, axis=0)))
     else:
         degrees = np.zeros(count, np.int32)
         for rows, _, scores in cross_blocks(faces, faces, block):
@@ -33,16 +33,18 @@ def dbscan(faces: Embeddings, threshold: float, min_samples: int, block: int = B
             return near
 
     clusters = np.full(count, NOISE, np.int64)
-    waiting = degrees >= min_samples
+    free = np.ones(count, np.bool_)
+    cores = degrees >= min_samples
     cluster = 0
-    while waiting.any():
-        frontier = waiting.argmax(keepdims=True)
-        clusters[frontier] = cluster
+    # On a label's few faces a NumPy call costs more than its work, so the loop makes few.
+    while len(frontier := (cores & free).nonzero()[0][:1]):
+        before = free.copy()
+        free[frontier] = False
         while len(frontier):
-            waiting[frontier] = False
-            reached = neighbours(frontier) & (clusters == NOISE)
-            clusters[reached] = cluster
-            frontier = (reached & waiting).nonzero()[0]
+            reached = neighbours(frontier) & free
+            free ^= reached
+            frontier = (reached & cores).nonzero()[0]
+        clusters[before ^ free] = cluster
         cluster += 1
     return clusters
 
