@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,11 +20,14 @@ dims, cones = st.sampled_from([3, 33, 128, 512]), st.sampled_from([0, 0.84, 0.99
 @pytest.fixture(autouse=True, scope="module")
 def screen_everything():
     """Without the instructions torch gives the same products, slowly."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
     with (
         patch.multiple(search, _SCREENED_WORK=0, _SCREENED_ROWS=1),
         patch.object(screen, "has_int8_products", return_value=True),
     ):
         yield
+    torch.set_num_threads(threads)
 
 
 def cone(rng, count, dim, strangers):
@@ -139,6 +143,11 @@ def test_a_narrow_cone_leaves_few_pairs_to_recheck():
 def test_a_row_that_is_not_a_number_hides_no_other_pair():
     vectors = np.float32([[1, 0], [np.nan, 0], [1, 0], [0, 1]])
     assert listed(pairs_above(vectors, 0.5, 2)) == [(0, 2)]
+
+
+def test_a_search_leaves_torch_its_threads():
+    pairs_above(np.ones((5, 4), np.float32), 3, 2)
+    assert torch.get_num_threads() == 3
 
 
 def test_a_cpu_without_int8_products_uses_float32():

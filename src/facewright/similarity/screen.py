@@ -15,6 +15,8 @@ and the smallest normal number for each operation that might underflow.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -43,6 +45,18 @@ class Survivors(NamedTuple):
 def has_int8_products() -> bool:
     """Say whether torch multiplies int8 in hardware here. Its fallback is slower than float32."""
     return bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+
+
+@contextmanager
+def _torch_threads_as_pool() -> Iterator[ThreadPoolExecutor]:
+    """Give each thread a whole block. Torch's own spin for each other, and stall on a busy CPU."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _lengths(vectors: FloatArray) -> _Doubles:
@@ -75,8 +89,8 @@ class Screen:
     def __init__(self, gallery: FloatArray, size: int) -> None:
         self._gallery, self._size = gallery, size
         self._mean = gallery.mean(axis=0)
-        # Reused, since fresh pages for each block take longer than its products do.
-        self._products = torch.empty(0, dtype=torch.int32)
+        # One per thread, and reused: fresh pages for a block take longer than its products do.
+        self._buffers = [torch.empty(0, dtype=torch.int32) for _ in range(torch.get_num_threads())]
         self._blocks = [
             (columns, _Codes.of(gallery[columns] - self._mean, None))
             for columns in spans(0, len(gallery), size)
@@ -88,17 +102,27 @@ class Screen:
         The caller may raise `floors` in place between blocks.
         """
         left, offsets = _Codes.of(queries, 1), np.vecdot(queries, self._mean)
-        for columns, right in self._blocks[start // self._size :]:
-            products = self._products.resize_(len(queries), len(right.codes))
+
+        def sift(block: tuple[slice, _Codes], products: torch.Tensor) -> list[Survivors]:
+            columns, right = block
+            products.resize_(len(queries), len(right.codes))
             torch._int_mm(left.codes, right.codes.T, out=products)
             limits = (floors - (offsets + self._margins(left, right))) / (left.steps * right.steps)
             # `fmax` turns a limit that is not a number into one that rules out nothing.
             limits = np.floor(np.fmax(limits, _INT32.min).clip(max=_INT32.max)).astype(np.int32)
             live = np.flatnonzero(products.amax(dim=1).numpy() > limits)
+            survivors = []
             for rows in (live[at] for at in spans(0, len(live), _ROWS_IN_CACHE)):
                 passed = products.numpy()[rows] > limits[rows, None]
                 scores = _rescore(queries[rows], self._gallery[columns], passed)
-                yield Survivors(rows, columns, scores)
+                survivors.append(Survivors(rows, columns, scores))
+            return survivors
+
+        with _torch_threads_as_pool() as pool:
+            for wave in spans(start // self._size, len(self._blocks), len(self._buffers)):
+                # A wave ends before the caller sees it, so that timing cannot change its floors.
+                for survivors in list(pool.map(sift, self._blocks[wave], self._buffers)):
+                    yield from survivors
 
     def _margins(self, left: _Codes, right: _Codes) -> _Doubles:
         """Give, per query, the most by which a float32 score can exceed its int8 estimate."""
