@@ -1,14 +1,12 @@
 """Remove near copies, and training faces of held-out people."""
 
-import numpy as np
-
 from facewright.cleaning.config import DeduplicateConfig
 from facewright.cleaning.duplicates import deduplicate
-from facewright.cleaning.ledger import make_ledger, write_ledger
+from facewright.cleaning.ledger import count_fates, make_ledger, write_ledger
 from facewright.cleaning.overlap import remove_overlap
 from facewright.files import atomic
 from facewright.ingest.embeddings import load_embeddings
-from facewright.reports.findings import Findings, prefixed
+from facewright.reports.findings import Findings
 from facewright.tasks.dataset import CALIBRATION, DECISIONS, Dataset
 from facewright.tasks.stage import StageRun
 
@@ -24,14 +22,4 @@ def run(stage: StageRun) -> None:
     with atomic(stage.out("dataset")) as folder:
         decisions.save(folder / DECISIONS)
         write_ledger(folder, ledger)
-
-    metrics: dict[str, float] = {
-        "inputs": len(ledger),
-        "kept": int(decisions.kept.sum()),
-        "people": len(np.unique(decisions.identities[decisions.kept])),
-    }
-    for group in ledger.group_by(["kept", "reason"]).aggregate([([], "count_all")]).to_pylist():
-        metrics |= prefixed(
-            "kept_as" if group["kept"] else "dropped", {group["reason"]: group["count_all"]}
-        )
-    stage.record(dict(sorted(metrics.items())))
+    stage.record(count_fates(ledger))

@@ -98,7 +98,7 @@ def test_bad_embeddings_are_refused(spoil, message):
 
 @pytest.mark.parametrize("count", [0, 40])
 def test_labels_too_small_to_calibrate_on_are_refused(count):
-    with pytest.raises(UserError, match="0 training people with 3 or more photos"):
+    with pytest.raises(UserError, match="0 people, besides any held out, with 3 or more photos"):
         clean(directions(np.random.default_rng(0), count), np.arange(count) // 2)
 
 

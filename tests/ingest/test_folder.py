@@ -58,8 +58,8 @@ def broken_pack(offline_pack, tmp_path_factory):
 @pytest.mark.parametrize(
     ("out", "message"),
     [
-        (".", "not an empty folder"),
-        ("mine", "not an empty folder"),
+        (".", "already exists"),
+        ("mine", "already exists"),
         ("mine/out", "cannot be written"),
     ],
 )

@@ -44,6 +44,12 @@ def test_an_overwrite_without_versions_is_refused_without_a_name(s3_client, buck
         list(read_entries({"main": f"s3://{bucket}/"}, listing))
 
 
+def test_an_empty_object_is_a_dropped_row(s3_client, bucket):
+    for key, content in {"1/a.jpg": b"photo", "1/empty.jpg": b""}.items():
+        s3_client.put_object(Bucket=bucket, Key=key, Body=content)
+    assert list_source(f"s3://{bucket}")["reason"].to_pylist() == [None, "not_an_image"]
+
+
 def test_a_wrong_bucket_or_prefix_is_named(bucket):
     with pytest.raises(UnreachableSourceError, match=r"s3://absent/x: .*NoSuchBucket"):
         list_source("s3://absent/x")

@@ -37,6 +37,11 @@ def test_the_command_line_beats_the_workspace_which_beats_the_defaults(load):
     assert (settings.train.batch_size, settings.models.pack) == (9, "opencv")
 
 
+def test_a_preset_and_a_value_of_the_same_group_combine(load):
+    clean = load("", "clean=drop_only", "clean.min_samples=4").clean
+    assert (clean.merge, clean.min_samples) == (False, 4)
+
+
 def test_a_workspace_can_add_presets_and_rules(load, tmp_path):
     (tmp_path / "train").mkdir()
     (tmp_path / "train/long.yaml").write_text("steps: 9000\n")

@@ -8,6 +8,8 @@ from facewright.config import Config
 
 MIN_FACES = 3
 """The fewest distinct photos that can vouch for each other."""
+MIN_LABELS = 3
+"""The fewest such labels from which thresholds can be derived."""
 
 
 class DeduplicateConfig(Config):

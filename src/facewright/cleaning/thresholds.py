@@ -10,14 +10,13 @@ import numpy as np
 from facewright.arrays import Embeddings, FloatArray, IntArray
 from facewright.cleaning.calibration import Calibration, Evidence, LabelThresholds, MatchThresholds
 from facewright.cleaning.centres import Centres, centre_scores
-from facewright.cleaning.config import MIN_FACES
+from facewright.cleaning.config import MIN_FACES, MIN_LABELS
 from facewright.cleaning.dbscan import largest_cluster
 from facewright.errors import UserError
 from facewright.similarity.groups import Groups
 from facewright.similarity.search import nearest
 from facewright.similarity.spread import Mixture, Spread
 
-_FEWEST_LABELS = 3
 _SAMPLED_LABELS, _SAMPLED_PER_LABEL, _PROBES = 1000, 32, 1000
 
 _LEAST_SEPARATION = 0.8
@@ -44,11 +43,11 @@ def _evenly(values: IntArray, most: int) -> IntArray:
 
 def require_labels(count: int, which: str) -> None:
     """Refuse to calibrate on too few people."""
-    if count < _FEWEST_LABELS:
+    if count < MIN_LABELS:
         raise UserError(
-            f"Cleaning found {count} training people with {MIN_FACES} or more {which}, and needs "
-            f"{_FEWEST_LABELS} to learn what the recogniser's scores mean. Add people or photos, "
-            "or hold fewer people out."
+            f"Cleaning found {count} people, besides any held out, with {MIN_FACES} or more "
+            f"{which}, and needs {MIN_LABELS} to learn what the recogniser's scores mean. "
+            "Add people or photos."
         )
 
 

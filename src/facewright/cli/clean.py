@@ -38,17 +38,13 @@ def _settings(overrides: list[str], sections: tuple[str, ...]) -> "CleanSettings
 
 
 def _track(result: "Cleaned") -> None:
-    from facewright.lineage.one_shot import one_shot_run
+    from facewright.lineage.one_shot import log_pack, one_shot_run
     from facewright.reports.findings import prefixed
 
     with one_shot_run("clean") as run:
         run.log_params(result.settings)
-        if pack := result.pack:
-            pins = {
-                "detector": pack.detector_fingerprint,
-                "recogniser": pack.recogniser_fingerprint,
-            }
-            run.log_params({"models": {"pack": pack.name}, "pins": pins})
+        if result.pack:
+            log_pack(run, result.pack)
         found = result.findings
         run.log_metrics(found["deduplicate"].metrics | prefixed("calibration", result.thresholds))
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from facewright.data.spreadsheets import spreadsheet
+from facewright.destination import refuse_to_overwrite
 from facewright.errors import UserError
 from facewright.export.config import Format
 from facewright.export.datasheet import Provenance, datasheet
@@ -18,12 +19,6 @@ from facewright.progress import progress
 
 DATASHEET = "datasheet.md"
 _WRITERS = {"folder": write_folders, "webdataset": write_shards, "recordio": write_records}
-
-
-def refuse_to_overwrite(out: Path) -> None:
-    """Stop unless `out` is new, or an empty folder."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"{out}: already exists, and is left as it is. Choose a new folder.")
 
 
 def export_faces(samples: Samples, out: Path, layout: Format, provenance: Provenance) -> None:

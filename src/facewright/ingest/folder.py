@@ -1,6 +1,5 @@
 """Embeds photos with no workspace. The vectors equal those of the stages."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +14,7 @@ import pyarrow.compute as pc
 from facewright.arrays import Embeddings
 from facewright.data.faceset import write_faceset
 from facewright.data.tables import write_table
-from facewright.errors import UserError
-from facewright.files import atomic
+from facewright.destination import new_folder, refuse_unfit
 from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import (
     embed_crops,
@@ -117,28 +115,16 @@ def embed_source(
     `embeddings.npy` and `faces.parquet` agree row for row. `dropped.parquet` has the other inputs.
     """
     config = IngestConfig(aligned=aligned)
-    try:
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise UserError(f"{out}: exists and is not an empty folder. Give a new folder.")
-        if out.exists() and (out.samefile(".") or os.path.ismount(out.resolve())):
-            raise UserError(
-                f"{out}: the current folder or a mount point cannot be replaced by the results. "
-                f"Give a new folder inside it, such as {out / 'embeddings'}."
-            )
-        listing = list_source(source)
-        with atomic(out.resolve()) as folder:
-            scratch = folder.with_name(f"{folder.name}-crops")
-            embeddings, found = _embed_listing(source, listing, scratch, pack, config, workers)
-            kept = found["reason"].is_null()
-            faces = found.filter(kept).drop_columns("reason")
-            dropped = found.filter(pc.invert(kept)).select(["path", "label", "reason"])
-            fingerprint = pack.recogniser_fingerprint
-            save_embeddings(folder, embeddings, fingerprint)
-            write_table(folder / "faces.parquet", faces, "faces", 1, model_fingerprint=fingerprint)
-            write_table(folder / "dropped.parquet", dropped, "dropped inputs", 1)
-    except OSError as error:
-        raise UserError(
-            f"{out}: cannot be written: {error.strerror}. Give a new folder in a writable place."
-        ) from error
+    refuse_unfit(out)
+    listing = list_source(source)
+    with new_folder(out) as (folder, scratch):
+        embeddings, found = _embed_listing(source, listing, scratch, pack, config, workers)
+        kept = found["reason"].is_null()
+        faces = found.filter(kept).drop_columns("reason")
+        dropped = found.filter(pc.invert(kept)).select(["path", "label", "reason"])
+        fingerprint = pack.recogniser_fingerprint
+        save_embeddings(folder, embeddings, fingerprint)
+        write_table(folder / "faces.parquet", faces, "faces", 1, model_fingerprint=fingerprint)
+        write_table(folder / "dropped.parquet", dropped, "dropped inputs", 1)
     reasons = dict(sorted(Counter(dropped["reason"].to_pylist()).items()))
     return EmbeddedSource(len(found), len(faces), reasons, embeddings.shape[1], pack.name, out)

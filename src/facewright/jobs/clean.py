@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facewright.cleaning.cast import clean_embeddings
-from facewright.cleaning.config import MIN_FACES, CleanConfig
+from facewright.cleaning.config import MIN_FACES, MIN_LABELS, CleanConfig
 from facewright.cleaning.duplicates import Photos, deduplicate, drop_final_copies
 from facewright.cleaning.ledger import ledger_of_inputs, write_ledger
 from facewright.data.ids import identity_id
+from facewright.destination import new_folder, refuse_inside, refuse_unfit
 from facewright.errors import UserError
 from facewright.export.config import Format
 from facewright.files import write_text
@@ -19,7 +20,6 @@ from facewright.ingest.photos import ingest_photos
 from facewright.ingest.unlabelled import without_labels
 from facewright.jobs.cleaned import KEPT, Cleaned, findings_of
 from facewright.jobs.config import CleanSettings
-from facewright.jobs.destination import new_folder, refuse_inside, refuse_unfit
 from facewright.jobs.kept import copy_kept, export_kept
 from facewright.jobs.labels import read_labels
 from facewright.jobs.vectors import open_vectors, unit_rows
@@ -31,12 +31,11 @@ from facewright.sources.locations import Location, is_address, kind_of, locate
 
 # Ids break ties, so a random salt would change decisions. These ids guard no secret.
 _SALT = b""
-_FEWEST_LABELS = 3
 
 
 def _too_few_unlabelled(source: Location) -> UserError:
     return UserError(
-        f"{source}: has no labels, and {_FEWEST_LABELS} people with {MIN_FACES} or more photos "
+        f"{source}: has no labels, and {MIN_LABELS} people with {MIN_FACES} or more photos "
         "each were not found in it. Give the folder that holds a folder for each person, or add "
         "photos."
     )
@@ -46,12 +45,12 @@ def _require_enough(
     place: Location, labels: pa.ChunkedArray | pa.Array, of: str, clustered: bool = False
 ) -> None:
     sizes = pc.value_counts(labels.filter(pc.not_equal(labels, ""))).field("counts").to_numpy()
-    if (enough := (sizes >= MIN_FACES).sum()) < _FEWEST_LABELS:
+    if (enough := (sizes >= MIN_FACES).sum()) < MIN_LABELS:
         if clustered:
             raise _too_few_unlabelled(place)
         raise UserError(
             f"{place}: {enough} of its {len(sizes):,} labels have {MIN_FACES} or more {of}, and "
-            f"cleaning needs {_FEWEST_LABELS} such labels to learn what the recogniser's scores "
+            f"cleaning needs {MIN_LABELS} such labels to learn what the recogniser's scores "
             f"mean. Add people or {of}, and check that a label names a person, not a photo."
         )
 
@@ -65,7 +64,7 @@ def _checked_listing(source: Location, out: Path) -> pa.Table:
     labels = listing["label"].filter(listing["reason"].is_null())
     if not without_labels(listing).any():
         _require_enough(source, labels, "photos")
-    elif len(labels) < _FEWEST_LABELS * MIN_FACES:
+    elif len(labels) < MIN_LABELS * MIN_FACES:
         raise _too_few_unlabelled(source)
     return listing
 

@@ -20,10 +20,14 @@ def one_shot_run(command: str) -> Iterator[Run]:
         yield run
 
 
+def log_pack(run: Run, pack: Pack) -> None:
+    hashes = {"detector": pack.detector_fingerprint, "recogniser": pack.recogniser_fingerprint}
+    run.log_params({"models": {"pack": pack.name}, "pins": hashes})
+
+
 def log_one_shot(command: str, pack: Pack, result: Mapping[str, Any]) -> None:
     """Log the numbers in a command's result, and the models behind them."""
     with one_shot_run(command) as run:
-        hashes = {"detector": pack.detector_fingerprint, "recogniser": pack.recogniser_fingerprint}
-        run.log_params({"models": {"pack": pack.name}, "pins": hashes})
+        log_pack(run, pack)
         numbers = {k: v for k, v in flatten(result).items() if isinstance(v, int | float)}
         run.log_metrics({key.replace(".", "/"): value for key, value in numbers.items()})

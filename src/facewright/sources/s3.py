@@ -97,7 +97,7 @@ def list_objects(url: str) -> pa.Table:
         path = inner_path(file)
         version = None if stated_version == "null" else stated_version
         reason = "too_large" if size > LARGEST_FILE else None
-        reason = reason if is_photo(path) else "not_an_image"
+        reason = reason if size and is_photo(path) else "not_an_image"
         digest = "" if reason else hashlib.sha256(f"{etag} {version}".encode()).hexdigest()
         rows.append((path, label_of(path), digest, reason, file, etag, version))
     columns = {name: [row[at] for row in rows] for at, name in enumerate(names)}

@@ -62,11 +62,12 @@ def compose_settings(conf: Path, overrides: list[str]) -> dict[str, Any]:
         with initialize_config_dir(str(conf), version_base="1.3"):
             composed = compose("config", [search, *choices])
         _require_defaults(conf / "config.yaml")
-        OmegaConf.set_struct(composed, False)
         # Hydra puts the workspace's own values last, where they would silently beat a preset
         # that was chosen on the command line.
         with initialize_config_dir(str(conf), version_base="1.3"):
             chosen = [compose(None, [search, f"+{choice}"]) for choice in choices]
+        for layer in (composed, *chosen):
+            OmegaConf.set_struct(layer, False)  # Pydantic, not Hydra, knows which keys exist
         merged = OmegaConf.merge(composed, *chosen, values)
         return cast("dict[str, Any]", OmegaConf.to_container(merged, resolve=True))
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:

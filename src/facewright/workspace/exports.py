@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from facewright.attributes.table import read_attributes
 from facewright.cleaning.ledger import read_ledger
 from facewright.data.faceset import FaceSet
+from facewright.destination import refuse_to_overwrite
 from facewright.errors import UserError
 from facewright.export.config import Format, Part
 from facewright.export.datasheet import Provenance
 from facewright.export.samples import Samples
-from facewright.export.write import export_faces, refuse_to_overwrite
+from facewright.export.write import export_faces
 from facewright.workspace.datasheets import Record, dataset_provenance, release_provenance
 from facewright.workspace.graph import open_repo, plan, recorded_states
 from facewright.workspace.inputs import source_locations

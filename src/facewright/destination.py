@@ -1,4 +1,4 @@
-"""The folder that a job writes, which appears only when it is complete."""
+"""The folder that a command writes, which appears only when it is complete."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from facewright.errors import UserError
-from facewright.export.write import refuse_to_overwrite
 from facewright.files import atomic
 
 
@@ -21,13 +20,19 @@ def refuse_inside(out: Path, folders: Iterable[Path]) -> None:
             )
 
 
+def refuse_to_overwrite(out: Path) -> None:
+    """Stop unless `out` is new, or an empty folder."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"{out}: already exists, and is left as it is. Choose a new folder.")
+
+
 def refuse_unfit(out: Path) -> None:
     """Stop unless `out` is new, or an empty folder that can be replaced."""
     refuse_to_overwrite(out)
     if out.resolve() == Path.cwd() or os.path.ismount(out.resolve()):
         raise UserError(
             f"{out}: the results cannot take the place of the current folder or a mount point. "
-            f"Choose a new folder inside it, such as {out / 'cleaned'}."
+            f"Choose a new folder inside it, such as {out / 'results'}."
         )
 
 
