@@ -101,14 +101,19 @@ def first_run(orl_source, tmp_path_factory):
     (root / "people.csv").write_text("\r\n".join(["Name;Gender;Home", *rows]), "utf-8-sig")
     init = [BIN / "facewright", "init", root, "--source", root / "photos", "--models", "offline"]
     settings = ["profile=tiny", "attributes.sheets=[people.csv]", "--licence", "Research only"]
+    # With the key and the salt fixed, the same people are held out and get the same faces.
+    (root / ".facewright").mkdir()
+    (root / ".facewright/release.key").write_text("5eed" * 16)
     subprocess.run([*init, *settings], check=True, capture_output=True)
+    project = Project(root)
+    (root / "inputs/salt").write_text("5a17" * 16)
+    project.dvc("add", "inputs/salt").check_returncode()
 
     trace = root.parent / "trace"
     watch = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,bind", "-s0"]
     prefix = [*OFFLINE, *watch, "-o", str(trace)]
     can_watch = all(map(shutil.which, ("unshare", "ip", "strace")))
     can_watch = can_watch and not subprocess.run([*prefix, "true"], capture_output=True).returncode
-    project = Project(root)
     result = project.json("run", prefix=prefix if can_watch else ())
     return FirstRun(project, result, labels, trace.read_text() if can_watch else None)
 
