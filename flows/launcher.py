@@ -3,8 +3,8 @@
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from facewright.errors import StageCrashedError, UserError
@@ -69,12 +69,3 @@ class Launcher:
             how = f"was killed by signal {-code} (out of memory?)" if code < 0 else "crashed"
             raise StageCrashedError(f"Stage {stage} {how}.")
         return bool(outcome["ran"])
-
-
-@contextmanager
-def launcher(workspace: Workspace, lock: int, stages: list[str]) -> Iterator[Launcher]:
-    started = Launcher(workspace, lock, stages)
-    try:
-        yield started
-    finally:
-        started.close()

@@ -1,11 +1,11 @@
 """What a run needs before its flow starts. Up to its first write, a mistake changes nothing."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from facewright.errors import UserError
-from facewright.flows.launcher import Launcher, launcher
+from facewright.flows.launcher import Launcher
 from facewright.workspace.graph import PREFLIGHT, PlannedStage, open_repo, plan, reproduce
 from facewright.workspace.key import load_key
 from facewright.workspace.layout import Workspace
@@ -61,5 +61,5 @@ def prepare(
         settle(workspace, pins)
         reproduce(repo, PREFLIGHT, lambda: None)
     due = [stage.name for stage in stages if stage.may_run]
-    with launcher(workspace, lock, due) as started:
-        yield Session(workspace, pins.settings, targets, overrides, stages, started)
+    with closing(Launcher(workspace, lock, due)) as launcher:
+        yield Session(workspace, pins.settings, targets, overrides, stages, launcher)

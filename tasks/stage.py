@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from facewright.errors import UserError
 from facewright.reports.findings import Findings
-from facewright.workspace.inputs import source_locations
+from facewright.workspace.inputs import find_file, source_locations
 from facewright.workspace.key import load_key
 from facewright.workspace.preflight import workspace_pack
 
@@ -73,7 +73,7 @@ class StageRun:
 
     def resolve(self, path: str) -> Path:
         """Find a file that the settings name."""
-        return self._workspace.root / Path(path).expanduser()
+        return find_file(self._workspace, path)
 
     def pack(self) -> "Pack":
         """Find the pack, which must hold the models that were pinned."""

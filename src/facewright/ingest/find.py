@@ -108,14 +108,14 @@ def _find_in(
     windows = {at: source[at : at + _WINDOW] for at in range(0, len(source), _WINDOW)}
     missing = ~cache.known[start : start + len(source)]
     size = _CROPS_PER_CHUNK if job.aligned else PHOTOS_PER_CHUNK
-    todo = {at: spans_of(missing[at : at + _WINDOW], size) for at in windows}
-    chunks = [windows[at].take(rows) for at in windows for rows in todo[at]]
+    uncached = {at: spans_of(missing[at : at + _WINDOW], size) for at in windows}
+    chunks = [windows[at].take(rows) for at in windows for rows in uncached[at]]
     # Sending an aligned crop between processes costs more than checking it.
     results = map_chunks(job, chunks, 1 if job.aligned else workers)
     with progress("Finding faces", int(missing.sum()), "photos") as advance:
         for at, window in windows.items():
             parts = list(cache.get(start + at + np.arange(len(window))))
-            for rows in todo[at]:
+            for rows in uncached[at]:
                 found = next(results)
                 cache.put(start + at + rows, found, _worth_keeping(found))
                 parts.append((start + at + rows, found))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from facewright.arrays import Embeddings, IntArray
 from facewright.errors import UserError
 from facewright.progress import progress
-from facewright.similarity.blocks import BLOCK
+from facewright.similarity.blocks import BLOCK, spans
 from facewright.similarity.vectors import normalise
 
 _ROUNDING = 1e-5
@@ -48,7 +48,7 @@ def open_vectors(file: Path) -> NDArray[Any]:
 
 
 def _blocks(rows: IntArray) -> Iterator[IntArray]:
-    return (rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK))
+    return (rows[span] for span in spans(0, len(rows), BLOCK))
 
 
 def _unit(block: NDArray[Any]) -> Embeddings:

@@ -52,4 +52,4 @@ def _upload(run: Run, model: Path) -> None:
             pip_requirements=["onnx", "onnxruntime"],
             save_as_external_data=False,
         )
-        run.client.log_artifacts(run.id, folder, "model")
+        run.log_folder("model", Path(folder))

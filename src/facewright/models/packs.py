@@ -27,6 +27,8 @@ SFACE = HubFile(
     "face_recognition_sface_2021dec.onnx",
     sha256="0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
 )
+BUILT_IN = ("offline", "opencv")
+"""The packs that have a name. Any other is a path."""
 _DLIB_WEIGHTS = "face_recognition_models/models/dlib_face_recognition_resnet_model_v1.dat"
 _RECOGNISER = "recogniser.onnx"
 _INSIGHTFACE_TERMS = "non-commercial research only, if these are InsightFace's published weights"

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facewright.arrays import IntArray
+from facewright.cleaning.config import MIN_FACES
 from facewright.cleaning.split import Role, assign_roles, suggest_shares
 from facewright.config import Device, Precision
 from facewright.data.ids import identity_id
@@ -26,7 +27,6 @@ AUTOMATIC = (
     *(f"{model}.{name}" for model in _TRAINED for name in ("device", "precision", "steps")),
 )
 _FACES_PER_SHARD = 50_000
-_FEWEST_FOR_TRAINING = 3
 _USUAL_PHOTOS = 10
 _FEWEST_ASSUMED_PEOPLE = 10
 
@@ -78,7 +78,7 @@ def choose(values: Mapping[str, Any], listing: pa.Table, salt: bytes) -> dict[st
     """Give a value for every automatic setting, by rule: the same inputs give the same values."""
     people, person = _people(listing.filter(listing["reason"].is_null()), salt)
     shares = suggest_shares(people[person])
-    enough = np.bincount(person)[person] >= _FEWEST_FOR_TRAINING
+    enough = np.bincount(person)[person] >= MIN_FACES
     faces = int(np.sum(enough & (assign_roles(people[person], shares) == Role.TRAIN)))
 
     chosen: dict[str, Any] = {

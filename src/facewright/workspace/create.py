@@ -16,7 +16,7 @@ from scmrepo.git import Git
 
 from facewright.errors import UserError
 from facewright.files import write_text
-from facewright.models.packs import find_pack
+from facewright.models.packs import BUILT_IN, find_pack
 from facewright.sources.config import MAIN, SourceConfig
 from facewright.sources.listing import list_sources
 from facewright.sources.locations import Location, is_address
@@ -55,7 +55,7 @@ def create_workspace(
     if not isinstance(sources, Mapping):
         sources = {MAIN: SourceConfig(path=str(sources))}
     pack = find_pack(models)
-    is_path = pack.name not in ("offline", "opencv") and Path(pack.name).exists()
+    is_path = pack.name not in BUILT_IN and Path(pack.name).exists()
     name = str(Path(pack.name).resolve()) if is_path else pack.name
     own = _own_settings(workspace, sources, name, overrides)
     settings = _check(workspace, own, overrides)

@@ -14,7 +14,7 @@ from facewright.attributes.table import write_pinned_labels
 from facewright.data.tables import read_table, write_table
 from facewright.errors import UserError
 from facewright.files import remove_partials, sha256, write_text
-from facewright.models.packs import Pack, find_pack
+from facewright.models.packs import BUILT_IN, Pack, find_pack
 from facewright.sources.config import MAIN
 from facewright.sources.entries import SCHEMA, UnreachableSourceError
 from facewright.sources.listing import list_sources
@@ -87,7 +87,7 @@ def read_listing(path: Path) -> pa.Table:
 def workspace_pack(workspace: Workspace, settings: Settings) -> Pack:
     """Find the pack. A path in the settings starts at the workspace."""
     name = settings.models.pack
-    return find_pack(name if name in ("offline", "opencv") else str(find_file(workspace, name)))
+    return find_pack(name if name in BUILT_IN else str(find_file(workspace, name)))
 
 
 def round_pins(settings: Settings) -> dict[str, Any]:
