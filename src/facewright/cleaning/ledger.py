@@ -11,7 +11,7 @@ from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.split import Role
 from facewright.data.faceset import FaceSet
 from facewright.data.spreadsheets import spreadsheet
-from facewright.data.tables import read_table, write_table
+from facewright.data.tables import read_table, sort_table, write_table
 from facewright.files import atomic
 
 _KIND, _VERSION = "ledger", 1
@@ -60,7 +60,7 @@ def ledger_of_inputs(
     )
     without = inputs.select(["path", "label", "reason"]).drop_null()
     without = without.append_column("kept", pa.array(np.zeros(len(without), bool)))
-    return pa.concat_tables([with_face, without], promote_options="default").sort_by("path")
+    return sort_table(pa.concat_tables([with_face, without], promote_options="default"), "path")
 
 
 def count_fates(ledger: pa.Table) -> dict[str, float]:
