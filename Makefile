@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo install test lint format constraints
+.PHONY: demo install test test-slow lint format constraints
 
 demo: install ## Run the whole pipeline on the ORL faces
 	$(BIN)/facewright demo
@@ -11,7 +11,10 @@ demo: install ## Run the whole pipeline on the ORL faces
 install: $(VENV)/.demo ## Install into .venv
 
 test: $(VENV)/.dev ## Run the tests
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -m "not slow"
+
+test-slow: $(VENV)/.dev ## Run the tests that start several nodes or further pipelines
+	$(BIN)/python -m pytest -m slow
 
 lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
