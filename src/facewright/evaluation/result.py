@@ -1,0 +1,138 @@
+"""What every protocol gives: figures under flat names, and the means to compare two models."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from facewright.arrays import FloatArray
+from facewright.data.tables import read_table, write_table
+
+RESULT = "result.parquet"
+_KIND, _VERSION = "evaluation result", 1
+
+Unmeasured = Literal["too few pairs", "absent"]
+TOO_FEW: Unmeasured = "too few pairs"
+ABSENT: Unmeasured = "absent"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its interval."""
+
+    value: float
+    low: float
+    high: float
+    people: float
+    """How many equally weighted people it rests on, for `bootstrap.critical_value`."""
+    replicates: FloatArray = field(compare=False, repr=False)
+    """The figure in each resample of the identities; NaN where a resample cannot give it."""
+
+
+class Curve(NamedTuple):
+    """Points by rising x. A name starts with its kind: det (FMR, FNMR), roc, cmc or tpir."""
+
+    x: list[float]
+    y: list[float]
+
+
+@dataclass(frozen=True)
+class Result:
+    """One model on one test set. It holds no name, photo or embedding.
+
+    Two results with equal `data` were resampled alike, so their replicates subtract in pairs.
+    """
+
+    protocol: str
+    data: str
+    """The `fingerprint` of the test data."""
+    confidence: float
+    estimates: dict[str, Estimate | Unmeasured]
+    """By names such as `fnmr_at_fmr/1e-4`. A shorter name can mark a whole branch unmeasured."""
+    figures: dict[str, float] = field(default_factory=dict)
+    """Counts, thresholds and other numbers that have no interval."""
+    curves: dict[str, Curve] = field(default_factory=dict)
+    about: dict[str, str] = field(default_factory=dict)
+    """Words: `models` (the pack's name), `recogniser` (its hash), `cpu`, options."""
+
+    def under(self, prefix: str) -> dict[str, Estimate]:
+        """Give the estimates directly under a name, such as `fnmr_at_fmr`, by their last part."""
+        return {
+            name.rpartition("/")[2]: found
+            for name, found in self.estimates.items()
+            if name.rpartition("/")[0] == prefix and isinstance(found, Estimate)
+        }
+
+    def _measured(self) -> dict[str, Estimate]:
+        return {name: one for name, one in self.estimates.items() if isinstance(one, Estimate)}
+
+    def _unmeasured(self) -> dict[str, Unmeasured]:
+        return {name: why for name, why in self.estimates.items() if isinstance(why, str)}
+
+    def metrics(self) -> dict[str, float]:
+        """Give every number for MLflow, with an interval's ends at `low/NAME` and `high/NAME`."""
+        metrics = dict(self.figures)
+        for name, one in self._measured().items():
+            metrics |= {name: one.value, f"low/{name}": one.low, f"high/{name}": one.high}
+        return metrics
+
+    def to_json(self) -> dict[str, Any]:
+        """Nest the names, as `--json` prints them. Only numbers stand beside numbers."""
+        measured = self._measured()
+        return {
+            "protocol": self.protocol,
+            "data": self.data,
+            **self.about,
+            **_nested({name: one.value for name, one in measured.items()} | self.figures),
+            "confidence": self.confidence,
+            "intervals": _nested({name: [one.low, one.high] for name, one in measured.items()}),
+            "unmeasured": self._unmeasured(),
+        }
+
+    def save(self, file: Path) -> None:
+        """Write a row per estimate, and the rest in the file's metadata."""
+        rows = [{"name": name, **asdict(one)} for name, one in self._measured().items()]
+        facts = {one.name: getattr(self, one.name) for one in fields(self)}
+        facts["estimates"] = dict.fromkeys(self.estimates) | self._unmeasured()
+        # As lists of pairs, since the order of the names is that of the reports.
+        facts = {key: list(v.items()) if isinstance(v, dict) else v for key, v in facts.items()}
+        write_table(file, pa.Table.from_pylist(rows), _KIND, _VERSION, **facts)
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        """Read what `save` wrote."""
+        table, facts = read_table(file, _KIND, _VERSION)
+        estimates = dict(facts["estimates"])
+        for row in table.to_pylist():
+            name, replicates = row.pop("name"), np.array(row.pop("replicates"), np.float32)
+            estimates[name] = Estimate(**row, replicates=replicates)
+        curves = {name: Curve(*points) for name, points in facts["curves"]}
+        head = facts["protocol"], facts["data"], facts["confidence"]
+        return cls(*head, estimates, dict(facts["figures"]), curves, dict(facts["about"]))
+
+
+def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for name, value in flat.items():
+        *branches, leaf = name.split("/")
+        branch = tree
+        for key in branches:
+            branch = branch.setdefault(key, {})
+        branch[leaf] = value
+    return tree
+
+
+def fingerprint(*parts: ArrayLike) -> str:
+    """Hash arrays that describe the test data, and never a model's output."""
+    digest = hashlib.sha256()
+    for part in map(np.ascontiguousarray, parts):
+        if part.dtype.hasobject:
+            raise TypeError("expected numbers or fixed-width text, got Python objects")
+        digest.update(f"{part.dtype.str}{part.shape}".encode())
+        digest.update(part.tobytes())
+    return digest.hexdigest()[:32]
