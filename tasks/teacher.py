@@ -6,9 +6,7 @@ from pathlib import Path
 
 from facewright.arrays import Embeddings
 from facewright.cleaning.config import CleanConfig
-from facewright.cleaning.contest import contest
-from facewright.cleaning.overlap import remove_overlap
-from facewright.cleaning.split import Role
+from facewright.cleaning.contest import FinishedRound, try_student
 from facewright.config import Config
 from facewright.data.faceset import FaceSet
 from facewright.evaluation.config import PromotionConfig
@@ -44,32 +42,26 @@ def _try_student(stage: StageRun) -> None:
     config = stage.param(f"pins.rounds.{stage.round}", LaterRound)
     before = stage.dep(str(stage.round - 1))
     dataset = Dataset.open(stage, before / "cleaned")
-    teacher = load_embeddings(before / "teacher")[0]
-    # A student that had seen held-out people would carry them into the final model.
-    calibration = Findings.load(before / "cleaned" / CALIBRATION).metrics
-    apart = remove_overlap(teacher, dataset.decisions, dataset.roles, calibration)
+    last = FinishedRound(
+        dataset.faces,
+        dataset.roles,
+        load_embeddings(before / "teacher")[0],
+        dataset.decisions,
+        Findings.load(before / "cleaned" / CALIBRATION).metrics,
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        student = Path(scratch, MODEL)
-        training = train_recogniser(
-            dataset.cleaned(dataset.verified(Role.TRAIN) & apart.verified),
-            before / "teacher" / MODEL,
-            student,
-            config.student,
-            stage.checkpoints,
-            stage.log_step,
-        )
-        embeddings = embed_faces(dataset.faces, student, stage.workers)
-        verdict = contest(
-            dataset.faces,
-            dataset.roles,
-            teacher,
-            embeddings,
-            dataset.decisions,
-            config.clean,
-            config.promotion,
+        teacher, model = before / "teacher" / MODEL, Path(scratch, MODEL)
+
+        def train(faces: FaceSet) -> dict[str, float]:
+            return train_recogniser(
+                faces, teacher, model, config.student, stage.checkpoints, stage.log_step
+            )
+
+        embeddings, verdict, training = try_student(
+            last, train, model, config.clean, config.promotion, stage.workers
         )
         if verdict.promoted:
-            _appoint(stage, student, embeddings)
+            _appoint(stage, model, embeddings)
         else:
             _keep_on(stage)
     outcome = "promoted" if verdict.promoted else "rejected"
