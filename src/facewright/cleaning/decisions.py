@@ -29,22 +29,34 @@ class Reason(IntEnum):
     """Its label is the same person as another, whose identity it takes."""
     MOVED = 2
     """It shows another known person, whose identity it takes."""
-    UNVERIFIED = 3
+    REPLACED = 3
+    """Another face in its photo matches the label, and stands in for the largest."""
+    KEPT_BY_PERSON = 4
+    """A person said that it shows whom its label names."""
+    RELABELLED_BY_PERSON = 5
+    """A person gave it another label."""
+    UNVERIFIED = 6
     """Its label has too few photos to check."""
-    OUTLIER = 4
+    OUTLIER = 7
     """It is too far from the centre of its label."""
-    NO_CLUSTER = 5
+    NO_CLUSTER = 8
     """No three faces of its label agree."""
-    AMBIGUOUS = 6
+    AMBIGUOUS = 9
     """Its label may or may not be the same person as a larger one."""
-    DUPLICATE = 7
+    DUPLICATE = 10
     """It is a copy of another photo, whose face id is in `compared_with`."""
-    OVERLAP = 8
+    OVERLAP = 11
     """It is a training face that matches a held-out person."""
-    CORRUPT = 9
+    CAPPED = 12
+    """Its identity has more faces than the cap allows."""
+    CORRUPT = 13
     """Its crop cannot be decoded, so its embedding is all zeros."""
+    DROPPED_BY_PERSON = 14
+    """A person dropped it."""
 
 
+_BY_PERSON = np.array([reason.name.endswith("_BY_PERSON") for reason in Reason])
+_AGAINST_OWN_LABEL = (Reason.KEPT, Reason.OUTLIER, Reason.NO_CLUSTER)
 _NAMES = [reason.name.lower() for reason in Reason]
 
 
@@ -96,8 +108,21 @@ class Decisions:
         thresholds: FloatArray | float = np.nan,
         compared_with: IntArray | int = NOBODY,
     ) -> None:
-        """Decide these faces. Merged and moved ones take the identity they were compared with."""
-        self.reasons[rows] = reason
+        """Decide these faces. Merged and moved ones take the identity they were compared with.
+
+        A face that a person settled keeps its reason. It still notes its score against its own
+        label, follows that label into a merge, and gives way to OVERLAP, which guards test data.
+        """
+        undecided = ~_BY_PERSON[self.reasons[rows]]
+        if reason == Reason.OVERLAP:
+            undecided |= self.reasons[rows] <= Reason.UNVERIFIED
+        self.reasons[rows[undecided]] = reason
+        if reason not in (*_AGAINST_OWN_LABEL, Reason.MERGED) and not undecided.all():
+            scores, thresholds, compared_with = (
+                np.broadcast_to(values, rows.shape)[undecided]
+                for values in (scores, thresholds, compared_with)
+            )
+            rows = rows[undecided]
         self.scores[rows] = scores
         self.thresholds[rows] = thresholds
         self.compared_with[rows] = compared_with
@@ -119,6 +144,11 @@ class Decisions:
     def verified(self) -> BoolArray:
         """Mark the faces that are fit for training and scoring."""
         return self.reasons < Reason.UNVERIFIED
+
+    @property
+    def by_person(self) -> BoolArray:
+        """Mark the faces that a person settled."""
+        return _BY_PERSON[self.reasons]
 
     def reason_names(self) -> pa.Array:
         """Name each face's reason."""
