@@ -111,10 +111,11 @@ class Decisions:
         """Decide these faces. Merged and moved ones take the identity they were compared with.
 
         A face that a person settled keeps its reason. It still notes its score against its own
-        label, follows that label into a merge, and gives way to OVERLAP, which guards test data.
+        label, and follows that label into a merge. It gives way only to OVERLAP, which guards
+        test data, and to UNVERIFIED, which keeps it.
         """
         undecided = ~_BY_PERSON[self.reasons[rows]]
-        if reason == Reason.OVERLAP:
+        if reason in (Reason.OVERLAP, Reason.UNVERIFIED):
             undecided |= self.reasons[rows] <= Reason.UNVERIFIED
         self.reasons[rows[undecided]] = reason
         if reason not in (*_AGAINST_OWN_LABEL, Reason.MERGED) and not undecided.all():
