@@ -50,7 +50,7 @@ def _agreed(values: pa.ChunkedArray, targets: IntArray, count: int) -> tuple[Int
     return speaker, disputed
 
 
-def _join(inputs: pa.Table, labels: pa.Table) -> Attached:
+def join_labels(inputs: pa.Table, labels: pa.Table) -> Attached:
     """A photo's own row wins over its person's. Where rows of one kind disagree, neither counts."""
     is_face = np.asarray(inputs["reason"].is_null())
     people = pc.unique(inputs["label"])
@@ -89,7 +89,8 @@ def attach_attributes(manifest: Path, labels: pa.Table) -> Attached:
     """
     with pq.ParquetFile(manifest, pre_buffer=False) as file:
         keys = ["path", "label", "reason"]
-        joined = _join(file.read(keys) if len(labels) else file.schema_arrow.empty_table(), labels)
+        inputs = file.read(keys) if len(labels) else file.schema_arrow.empty_table()
+        joined = join_labels(inputs, labels)
         batches = file.iter_batches(columns=["landmarks", "reason"], use_threads=False)
         angles = measure_angles(
             rows["landmarks"].filter(rows["reason"].is_null()) for rows in batches
