@@ -1,5 +1,6 @@
 """What a stage is given: the deps, params and outs that `dvc.yaml` declares for it."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from facewright.cluster.config import Site
 from facewright.errors import UserError
 from facewright.reports.findings import Findings
 from facewright.workspace.inputs import find_file, source_locations
@@ -60,6 +62,14 @@ class StageRun:
     @property
     def workers(self) -> int | None:
         return self._settings.compute.workers
+
+    @property
+    def site(self) -> Site:
+        """Where this stage trains. The salt gives the workspace a name that moves with it."""
+        owner = hashlib.sha256(b"training" + self._workspace.salt.read_bytes()).hexdigest()[:16]
+        compute, remote = self._settings.compute, self._settings.storage.remote
+        key = self.state.fingerprint()
+        return Site(compute, remote, owner, self.state.name, key, self.checkpoints)
 
     @property
     def sources(self) -> Mapping[str, str | Path]:

@@ -113,11 +113,11 @@ def connect_s3(monkeypatch):
         }
         for name, value in settings.items():
             monkeypatch.setenv(name, value)
-        s3._client.cache_clear()
-        return s3._client(os.getpid())
+        s3.client_of.cache_clear()
+        return s3.client_of(os.getpid())
 
     yield connect
-    s3._client.cache_clear()
+    s3.client_of.cache_clear()
 
 
 @pytest.fixture

@@ -17,7 +17,9 @@ def cores() -> int:
     return int(joblib.cpu_count())
 
 
-def _exit_with(parent: int) -> None:
+def exit_with(parent: int) -> None:
+    """End this process when the one that started it ends."""
+
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
@@ -38,7 +40,7 @@ def map_chunks(
         yield from map(function, chunks)
         return
     with joblib.parallel_config(
-        "loky", inner_max_num_threads=1, initializer=_exit_with, initargs=(os.getpid(),)
+        "loky", inner_max_num_threads=1, initializer=exit_with, initargs=(os.getpid(),)
     ):
         pool = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
     yield from pool(joblib.delayed(function)(chunk) for chunk in chunks)

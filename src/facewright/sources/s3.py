@@ -30,11 +30,11 @@ from facewright.sources.names import inner_path, is_data, is_photo, label_of, ma
 _CONCURRENT_READS = 16
 _ATTEMPTS = 5
 _KEYS_PER_PAGE = 1000
-_ADVICE = "Check the address, the credentials and AWS_ENDPOINT_URL."
+ADVICE = "Check the address, the credentials and AWS_ENDPOINT_URL."
 
 
 @lru_cache(maxsize=1)
-def _client(_process: int) -> Any:
+def client_of(_process: int) -> Any:
     config = Config(
         retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
         connect_timeout=10,
@@ -43,21 +43,20 @@ def _client(_process: int) -> Any:
     return boto3.Session().client("s3", config=config)
 
 
-def _split(url: str) -> tuple[str, str]:
+def split_url(url: str) -> tuple[str, str]:
     bucket, _, prefix = url.partition(":")[2].strip("/").partition("/")
     return bucket, f"{prefix}/" if prefix else ""
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     # The error's own text may hold an object's key, and so a person's name.
     return str(
         error.response["Error"]["Code"] if isinstance(error, ClientError) else type(error).__name__
     )
 
 
-def _pages(url: str, operation: str, field: str) -> Iterator[dict[str, Any]]:
-    bucket, prefix = _split(url)
-    paginator = _client(os.getpid()).get_paginator(operation)
+def pages(bucket: str, prefix: str, operation: str, field: str) -> Iterator[dict[str, Any]]:
+    paginator = client_of(os.getpid()).get_paginator(operation)
     paging = {"PageSize": _KEYS_PER_PAGE}
     for page in paginator.paginate(Bucket=bucket, Prefix=prefix, PaginationConfig=paging):
         yield from page.get(field, [])
@@ -68,14 +67,14 @@ def _objects(url: str) -> list[tuple[str, str, str | None, int]]:
     try:
         return [
             (found["Key"], found["ETag"], found["VersionId"], found["Size"])
-            for found in _pages(url, "list_object_versions", "Versions")
+            for found in pages(*split_url(url), "list_object_versions", "Versions")
             if found["IsLatest"]
         ]
     except ClientError as error:
         # Listing versions is a permission of its own, and some stores have no versions.
-        if _cause(error) not in ("AccessDenied", "NotImplemented"):
+        if cause_of(error) not in ("AccessDenied", "NotImplemented"):
             raise
-    current = _pages(url, "list_objects_v2", "Contents")
+    current = pages(*split_url(url), "list_objects_v2", "Contents")
     return [(found["Key"], found["ETag"], None, found["Size"]) for found in current]
 
 
@@ -85,9 +84,9 @@ def list_objects(url: str) -> pa.Table:
         objects = sorted(_objects(url), key=lambda found: found[0])
     except (BotoCoreError, ClientError, ValueError) as error:
         raise UnreachableSourceError(
-            f"{url}: cannot be listed ({_cause(error)})", _ADVICE
+            f"{url}: cannot be listed ({cause_of(error)})", ADVICE
         ) from error
-    prefix = _split(url)[1]
+    prefix = split_url(url)[1]
     names = ("path", "label", "sha256", "reason", "file", "etag", "version")
     rows = []
     for key, etag, stated_version, size in objects:
@@ -115,24 +114,24 @@ def _download(client: Any, request: dict[str, str], attempts: int = _ATTEMPTS) -
 
 
 def _read(client: Any, url: str, row: tuple[Any, ...]) -> bytes | None:
-    (bucket, prefix), (file, etag, version) = _split(url), row
+    (bucket, prefix), (file, etag, version) = split_url(url), row
     request = {"Bucket": bucket, "Key": prefix + file}
     try:
         return _download(
             client, request | ({"VersionId": version} if version else {"IfMatch": etag})
         )
     except (BotoCoreError, ClientError) as error:
-        cause = _cause(error)
+        cause = cause_of(error)
     if cause in ("PreconditionFailed", "NoSuchKey", "NoSuchVersion"):
         raise changed_error()
     if cause == "InvalidObjectState":  # in cold storage
         return None
-    raise UnreachableSourceError(f"An object in S3 cannot be read ({cause})", _ADVICE)
+    raise UnreachableSourceError(f"An object in S3 cannot be read ({cause})", ADVICE)
 
 
 def read_objects(url: str, rows: pa.Table) -> Iterator[bytes | None]:
     """Download the listed version of each object, several at a time."""
-    read = partial(_read, _client(os.getpid()), url)
+    read = partial(_read, client_of(os.getpid()), url)
     with ThreadPoolExecutor(_CONCURRENT_READS) as pool:
         # In batches, so that a slow consumer does not have a whole chunk of photos waiting.
         for batch in rows.to_batches(4 * _CONCURRENT_READS):

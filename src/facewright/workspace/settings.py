@@ -2,13 +2,14 @@
 
 import difflib
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from facewright.attributes.config import AttributesConfig
 from facewright.cleaning.config import CleanConfig, DeduplicateConfig, SplitConfig
+from facewright.cluster.config import ComputeConfig, Remote, require_remote
 from facewright.config import Config
 from facewright.deid.config import AuditConfig, GeneratorConfig
 from facewright.errors import UserError
@@ -27,18 +28,13 @@ class ReleaseConfig(Config):
     """Release even where the audit could not reach a verdict."""
 
 
-class ComputeConfig(Config):
-    workers: int | None = Field(None, ge=1)
-    """Processes for detection, embedding and generation; null for one per core."""
-    retries: int = Field(2, ge=0)
-    """Further attempts at a stage that crashed. A mistake in the data is never retried."""
-
-
 class StorageConfig(Config):
     experiment: str = Field("facewright", min_length=1)
     """The MLflow experiment."""
     registered_model: str = Field("facewright", pattern=r"^[\w.-]+$")
     """The recogniser's name in MLflow's registry."""
+    remote: Remote | None = None
+    """s3://BUCKET/PREFIX, or a folder on every node, through which a cluster gets its data."""
 
 
 class Settings(Config):
@@ -65,6 +61,12 @@ class Settings(Config):
     release: ReleaseConfig = ReleaseConfig()
     compute: ComputeConfig = ComputeConfig()
     storage: StorageConfig = StorageConfig()
+
+    @model_validator(mode="after")
+    def _cluster_has_a_remote(self) -> Self:
+        if self.compute.launcher != "local":
+            require_remote(self.storage.remote)
+        return self
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
