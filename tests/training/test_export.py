@@ -7,7 +7,7 @@ from torch import nn
 
 from facewright.training.backbones import BACKBONES
 from facewright.training.export import export_onnx
-from facewright.training.loop import seeded
+from facewright.training.step import seeded
 
 
 class Conditioned(nn.Module):

@@ -4,9 +4,9 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facewright.training.loop import seeded
 from facewright.training.margin import Margin, margin_softmax, open_cone
 from facewright.training.partial_fc import PartialFC, RowSGD
+from facewright.training.step import seeded
 
 MARGINS = [Margin(0.5, 0, 64), Margin(0, 0.4, 64), Margin(0.3, 0.2, 32)]
 

@@ -10,9 +10,9 @@ from facewright.similarity.groups import Groups
 from facewright.similarity.vectors import normalise
 from facewright.training.batches import mirror
 from facewright.training.config import TrainConfig
-from facewright.training.loop import seeded
 from facewright.training.recipes import class_means
 from facewright.training.recogniser import train_recogniser
+from facewright.training.step import seeded
 
 BRIEF = TrainConfig(steps=3, batch_size=4, sample_rate=0.5, checkpoint_seconds=0)
 

@@ -15,7 +15,7 @@ class GeneratorConfig(RunConfig):
     """The identity-conditioned GAN. A loss whose weight is 0 is switched off."""
 
     batch_size: int = Field(default=8, ge=2)
-    """Faces in each step. Each is generated twice: as itself, and as somebody new."""
+    """Faces in each step, over all ranks. Each is generated as itself, and as somebody new."""
     warmup_share: float = Field(default=0.03, ge=0, lt=1)
     """The share of the steps over which the rate rises. It then falls linearly towards zero."""
     width: int = Field(default=16, ge=4, le=128)

@@ -19,8 +19,12 @@ from facewright.errors import UserError
 from facewright.files import atomic
 from facewright.models.gradients import to_torch
 from facewright.training.batches import Batch
+from facewright.training.collectives import replicate
 from facewright.training.export import export_onnx
-from facewright.training.loop import Log, Trainee, Update, place, run_steps, seeded
+from facewright.training.loop import Log, run_steps
+from facewright.training.ranks import Ranks, join
+from facewright.training.step import Trainee, Update, place, seeded
+from facewright.training.store import Store
 
 _LEARNING_RATE = 1.5e-3
 _BETAS = (0.5, 0.99)
@@ -32,12 +36,24 @@ def _random_targets(like: Tensor) -> Tensor:
     return 2 * torch.randint_like(like, 2) - 1
 
 
+class _Painter(nn.Module):
+    """The generator with `paint` as its forward pass, the only method that DDP follows."""
+
+    def __init__(self, generator: UNet) -> None:
+        super().__init__()
+        self.generator = generator
+
+    def forward(self, blanked: Tensor, identity: Tensor) -> tuple[Tensor, Tensor]:
+        return self.generator.paint(blanked, identity)
+
+
 def _trainee(
     generator: UNet,
     guide: nn.Module,
     space: IdentitySpace,
     embeddings: Embeddings,
     config: GeneratorConfig,
+    ranks: Ranks,
 ) -> Trainee:
     critic = Discriminator(config.width)
     networks = nn.ModuleList([generator, critic])
@@ -54,15 +70,16 @@ def _trainee(
         "identity": config.identity_weight,
         "separation": config.separation_weight,
     }
-    guided = slice(math.ceil(config.guided_share * config.batch_size))
+    paint, judge = (replicate(network, config, ranks) for network in (_Painter(generator), critic))
 
     def updates(batch: Batch) -> Iterator[Update]:
+        guided = slice(math.ceil(config.guided_share * len(batch.positions)))
         photos = vary(batch.images.contiguous())
-        originals = torch.tensor(embeddings[batch.positions.cpu().numpy()], device=config.device)
+        originals = torch.tensor(embeddings[batch.positions]).to(config.device, non_blocking=True)
         own = space.vectors(originals).float()
         targets = _random_targets(own)
         blanked = photos * (1 - generator.mask)
-        crops, corrections = generator.paint(blanked.repeat(2, 1, 1, 1), torch.cat([own, targets]))
+        crops, corrections = paint(blanked.repeat(2, 1, 1, 1), torch.cat([own, targets]))
         real, fake = halve(photos), halve(crops)
         rebuilt, new = fake.chunk(2)[0], crops.chunk(2)[1]
         losses = {
@@ -76,11 +93,11 @@ def _trainee(
         total = torch.stack([weights[name] * loss for name, loss in losses.items()]).sum()
         yield Update(total, optimisers[:1], {f"{name}_loss": loss for name, loss in losses.items()})
 
-        scores = critic(torch.cat([real, fake.detach()]))
+        scores = judge(torch.cat([real, fake.detach()]))
         loss = (scores[: len(real)] - 1).square().mean() + scores[len(real) :].square().mean()
         yield Update(loss, optimisers[1:], {"discriminator_loss": loss})
 
-    return Trainee(networks, optimisers, updates)
+    return Trainee(networks, optimisers, updates, rate, replicas=[paint, judge])
 
 
 def train_generator(
@@ -89,12 +106,13 @@ def train_generator(
     guide: Path,
     out: Path,
     config: GeneratorConfig,
-    checkpoints: Path | None = None,
+    checkpoints: Path | Store | None = None,
     log: Log | None = None,
 ) -> dict[str, float]:
     """Train a generator into the new folder `out`, and give its last losses.
 
-    `embeddings` are those of the recogniser `guide`, row for row with `faces`.
+    `embeddings` are those of the recogniser `guide`, row for row with `faces`. With several
+    ranks, the first writes `out`.
     """
     recogniser = to_torch(guide).eval().requires_grad_(False)
     if embeddings.shape != (expected := (len(faces), recogniser.dim)):
@@ -104,17 +122,23 @@ def train_generator(
             f"The de-identifier has {people} people to train on, and could only copy them. "
             f"It needs at least {_FEWEST_PEOPLE}: add people to the source."
         )
-    sample = sample_faces(faces.identities, config.seed)
-    space = fit_space(embeddings[sample], faces.identities[sample], config.identity_dims)
-    sketches = fit_sketches(faces.select(sample), space.vectors(torch.tensor(embeddings[sample])))
-    with seeded(config.seed):
-        generator = UNet(config.width, sketches)
-        trainee = _trainee(generator, recogniser, space, embeddings, config)
-        examples = {
-            "blanked": 2 * torch.rand(2, 3, CROP_SIZE, CROP_SIZE) - 1,
-            "identity": _random_targets(torch.empty(2, len(space.axes))),
-        }
-    metrics = run_steps("Training the de-identifier", trainee, faces, config, checkpoints, log)
-    with atomic(out) as folder:
-        export_onnx(generator, examples, "crop", folder / GENERATOR_FILE)
+    with join(config.device) as ranks:
+        sample = sample_faces(faces.identities, config.seed)
+        space = fit_space(embeddings[sample], faces.identities[sample], config.identity_dims)
+        # Nodes of different kinds could each find these axes with other signs.
+        space = ranks.of_first(space)
+        vectors = space.vectors(torch.tensor(embeddings[sample]))
+        with seeded(config.seed):
+            generator = UNet(config.width, fit_sketches(faces.select(sample), vectors))
+            trainee = _trainee(generator, recogniser, space, embeddings, config, ranks)
+            examples = {
+                "blanked": 2 * torch.rand(2, 3, CROP_SIZE, CROP_SIZE) - 1,
+                "identity": _random_targets(torch.empty(2, len(space.axes))),
+            }
+        title = "Training the de-identifier"
+        metrics = run_steps(title, trainee, faces, config, ranks, checkpoints, log)
+        with ranks.together():
+            if ranks.first:
+                with atomic(out) as folder:
+                    export_onnx(generator, examples, "crop", folder / GENERATOR_FILE)
     return metrics

@@ -1,5 +1,7 @@
 """Batches of faces, in an order that depends on nothing but the seed and the step."""
 
+import math
+import os
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,24 +14,29 @@ from torch import Tensor
 
 from facewright.arrays import Crops, IntArray
 from facewright.data.faceset import FaceSet
+from facewright.errors import UserError
 from facewright.parallel import cores
 from facewright.training.config import RunConfig
+from facewright.training.ranks import Ranks, part
 
 _MOST_DECODERS = 8
 
 
 class Batch(NamedTuple):
-    """The faces of one step, on the training device."""
+    """The faces that one rank takes through the networks at once."""
 
-    positions: Tensor
+    positions: IntArray
     """(faces,) places in the FaceSet, with which to look up labels or embeddings."""
     images: Tensor
-    """(faces, 3, 112, 112), as `to_images` gives them."""
+    """(faces, 3, 112, 112) on the training device, as `to_images` gives them."""
+    all_positions: IntArray
+    """The positions of every rank in this pass, in order of rank."""
 
 
-def to_images(crops: Crops, device: str = "cpu") -> Tensor:
+def to_images(crops: Crops | Tensor, device: str = "cpu") -> Tensor:
     """Turn crops into a recogniser's input: float32 RGB from -1 to 1, channels last."""
-    return (torch.from_numpy(crops).to(device).permute(0, 3, 1, 2).float() - 127.5) / 127.5
+    pixels = torch.as_tensor(crops).to(device, non_blocking=True)
+    return (pixels.permute(0, 3, 1, 2) - 127.5).div_(127.5)
 
 
 def mirror(images: Tensor) -> Tensor:
@@ -46,26 +53,48 @@ def batch_positions(faces: int, config: RunConfig, first_step: int) -> Iterator[
         for epoch in count(first_epoch)
     )
     pending = next(orders)[offset:]
-    for _ in range(first_step, config.steps):
+    for _ in range(first_step, config.steps_for(faces)):
         while len(pending) < config.batch_size:
             pending = np.concatenate([pending, next(orders)])
         yield pending[: config.batch_size]
         pending = pending[config.batch_size :]
 
 
+def count_passes(config: RunConfig, ranks: int) -> int:
+    """Give the passes that make up a step, or refuse a batch that is too small to share out."""
+    if config.batch_size < 2 * ranks:
+        raise UserError(
+            f"batch_size is {config.batch_size} over all {ranks} ranks, and each needs at least 2 "
+            f"faces. Raise it: {128 * ranks} suits as many GPUs."
+        )
+    return math.ceil(config.batch_size / (ranks * (config.faces_per_pass or config.batch_size)))
+
+
 def load_batches(
-    faces: FaceSet, config: RunConfig, first_step: int
-) -> Generator[Batch, None, None]:
-    """Yield the batches from `first_step` on, while threads decode the next few."""
-    decoders = min(cores(), _MOST_DECODERS)
+    faces: FaceSet, config: RunConfig, ranks: Ranks, first_step: int
+) -> Generator[list[Batch], None, None]:
+    """Yield this rank's passes for each step from `first_step` on, while threads decode ahead."""
+    passes = count_passes(config, ranks.size)
+    neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    decoders = min(math.ceil(cores() / neighbours), _MOST_DECODERS)
+    gpu = torch.cuda.current_device() if config.device == "cuda" else None
+
+    def decode(everyones: IntArray) -> tuple[IntArray, Tensor, IntArray]:
+        own = everyones[ranks.own(len(everyones))]
+        crops = torch.from_numpy(faces.crops(own))
+        if gpu is not None:
+            with torch.cuda.device(gpu):  # A new thread starts on the first GPU.
+                crops = crops.pin_memory()
+        return own, crops, everyones
+
     upcoming = batch_positions(len(faces), config, first_step)
-    queue: deque[tuple[IntArray, Future[Crops]]] = deque()
+    queue: deque[list[Future[tuple[IntArray, Tensor, IntArray]]]] = deque()
     with ThreadPoolExecutor(decoders) as pool:
-        for _ in range(first_step, config.steps):
-            for positions in islice(upcoming, decoders + 1 - len(queue)):
-                queue.append((positions, pool.submit(faces.crops, positions)))
-            positions, crops = queue.popleft()
-            yield Batch(
-                torch.from_numpy(positions).to(config.device),
-                to_images(crops.result(), config.device),
-            )
+        for _ in range(first_step, config.steps_for(len(faces))):
+            for step in islice(upcoming, math.ceil(decoders / passes) + 1 - len(queue)):
+                spans = (part(len(step), index, passes) for index in range(passes))
+                queue.append([pool.submit(decode, step[span]) for span in spans])
+            yield [
+                Batch(own, to_images(crops, config.device), everyones)
+                for own, crops, everyones in map(Future.result, queue.popleft())
+            ]

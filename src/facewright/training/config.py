@@ -20,9 +20,13 @@ class RunConfig(Config):
     """What every training run has, whatever it trains."""
 
     steps: int = Field(default=1000, ge=1)
-    """Optimiser steps."""
+    """Optimiser steps, unless `epochs` is set."""
+    epochs: float | None = Field(default=None, gt=0)
+    """Passes over the training faces, from which the steps then follow."""
     batch_size: int = Field(default=_BATCH_SIZE, ge=2)
-    """Faces in each step."""
+    """Faces in each step, over all ranks together."""
+    faces_per_pass: int | None = Field(default=None, ge=4)
+    """The most faces that a rank holds at once. Gradients accumulate until the batch is full."""
     learning_rate: float | None = Field(default=None, gt=0)
     """The rate at the end of the warm-up. Unset: the one that suits the network."""
     warmup_share: float = Field(default=0.1, ge=0, lt=1)
@@ -33,10 +37,14 @@ class RunConfig(Config):
     """Decides the first weights, the order of the faces and their augmentation."""
     device: Device = "cpu"
     """Where to train."""
-    precision: Precision = "fp32"
-    """bf16 is faster where the hardware has it. Weights are float32 either way."""
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    """bf16 is faster where the hardware has it; fp16 suits GPUs without. Weights stay float32."""
     checkpoint_seconds: float = Field(default=60.0, ge=0)
     """Time between checkpoints. It has no effect on the result."""
+
+    def steps_for(self, faces: int) -> int:
+        """Give the length of a run on this many faces."""
+        return math.ceil(self.epochs * faces / self.batch_size) if self.epochs else self.steps
 
 
 class TrainConfig(RunConfig):
@@ -48,10 +56,24 @@ class TrainConfig(RunConfig):
     """ArcFace's margin: radians added to the angle between a face and its own centre."""
     cosine_margin: float = Field(default=0.0, ge=0, le=1)
     """CosFace's margin: subtracted from the cosine between a face and its own centre."""
+    adaptive_margin: float = Field(default=0.0, ge=0, le=1)
+    """AdaFace's margin, which follows each face's quality. Use 0.4, with the other margins at 0."""
     scale: float = Field(default=64.0, gt=0)
     """What cosines are multiplied by before the softmax."""
     sample_rate: float = Field(default=1.0, gt=0, le=1)
     """The share of class centres that each step scores. 0.1 suits 100,000 people or more."""
+    sub_centres: int = Field(default=1, ge=1, le=16)
+    """Centres for each person, of which a face meets the nearest. 3 tolerates wrong labels."""
+    interclass_filter: float = Field(default=1.0, gt=0, le=1)
+    """Other people's centres above this cosine are ignored. 0.4 tolerates split identities."""
+    jitter: float = Field(default=0.0, ge=0, le=2)
+    """How strongly each face's geometry and lighting are varied."""
+    mask_share: float = Field(default=0.0, ge=0, le=1)
+    """The share of faces that are given a synthetic mask."""
+    compile: bool = False
+    """Run the backbone through torch.compile, which takes minutes to start."""
+    validations: int = Field(default=10, ge=0, le=50)
+    """How many times held-out faces are scored during the run. It has no effect on the result."""
 
 
 def cpu_speed(precision: Precision, cores: int) -> float:

@@ -1,23 +1,25 @@
-"""The step loop that trains every network: schedule, precision, clipping, resuming, reports."""
+"""The loop that trains every network: schedule, resuming and reports."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from statistics import fmean
-from typing import NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from facewright.data.faceset import FaceSet
 from facewright.errors import UserError
 from facewright.progress import progress
-from facewright.training.batches import Batch, load_batches
-from facewright.training.checkpoints import Checkpoint, Tally
+from facewright.training.batches import load_batches
+from facewright.training.checkpoints import Checkpoint
 from facewright.training.config import RunConfig
+from facewright.training.ranks import Ranks
+from facewright.training.step import Trainee, seeded, take_step
+from facewright.training.store import Folder, Store
+from facewright.training.tally import Tally
 
 Log = Callable[[int, dict[str, float]], None]
 
@@ -26,125 +28,41 @@ _REPORTS = 50
 _MOST_STEPS_BETWEEN_REPORTS = 100
 
 
-class Update(NamedTuple):
-    """A loss, the optimisers that descend it, and the scalars to report."""
-
-    loss: Tensor
-    optimisers: Sequence[Optimizer]
-    values: dict[str, Tensor]
+def rate_share(step: int, steps: int, warmup_share: float) -> float:
+    """Give the share of the peak learning rate that a step uses. It is never zero."""
+    warmup = int(warmup_share * steps)
+    return min((step + 1) / (warmup + 1), (steps - step) / (steps - warmup))
 
 
-class Trainee(NamedTuple):
-    """What a run trains."""
-
-    networks: nn.Module
-    """Everything that training changes, already through `place`. The loop sets no modes."""
-    optimisers: Sequence[Optimizer]
-    """Each made with its peak learning rate."""
-    updates: Callable[[Batch], Iterator[Update]]
-    """Yields a step's updates. Each is applied before the next is computed, as a GAN needs.
-
-    It runs under autocast, with torch's random numbers seeded from the seed and the step.
-    """
-
-
-def place(networks: nn.Module, config: RunConfig) -> None:
-    """Move networks to the training device, channels last."""
-    if config.device == "cuda" and not torch.cuda.is_available():
-        raise UserError(
-            "device is cuda, but torch finds no GPU. Install a CUDA build of torch on a machine "
-            "that has one, or set device=cpu."
-        )
-    networks.to(config.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def peak_memory(config: RunConfig) -> float:
+    """Give the most gigabytes that this rank has held on its device."""
+    if config.device == "cuda":
+        return torch.cuda.max_memory_allocated() / 1e9
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 @contextmanager
-def seeded(*seeds: int) -> Iterator[None]:
-    """Make torch's random numbers a function of `seeds`, and leave the caller's as they were."""
-    gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []
-    with torch.random.fork_rng(gpus):
-        torch.manual_seed(int(np.random.SeedSequence(seeds).generate_state(1)[0]))
+def on_device(config: RunConfig) -> Iterator[None]:
+    """Let cuDNN time its algorithms, as shapes repeat, and explain a GPU that is too small."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
         yield
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            f"The GPU ran out of memory with batch_size={config.batch_size}. Set a lower "
+            "faces_per_pass, which keeps the batch and the checkpoint, or use more GPUs."
+        ) from error
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
-def autocast(config: RunConfig) -> torch.autocast:
-    """Compute in the run's precision."""
-    return torch.autocast(config.device, torch.bfloat16, enabled=config.precision == "bf16")
-
-
-def rate_share(step: int, config: RunConfig) -> float:
-    """Give the share of the peak learning rate that a step uses. It is never zero."""
-    warmup = int(config.warmup_share * config.steps)
-    return min((step + 1) / (warmup + 1), (config.steps - step) / (config.steps - warmup))
-
-
-def _parameters(optimiser: Optimizer) -> list[Tensor]:
-    return [parameter for group in optimiser.param_groups for parameter in group["params"]]
-
-
-def _clip(optimiser: Optimizer, most: float) -> float:
-    """Clip dense and sparse gradients together, and give the norm that they had."""
-    parameters = _parameters(optimiser)
-    gradients = [p.grad for p in parameters if p.grad is not None]
-    norm = nn.utils.get_total_norm([g.coalesce().values() if g.is_sparse else g for g in gradients])
-    nn.utils.clip_grads_with_norm_(parameters, most, norm)
-    return float(norm)
-
-
-def _apply(update: Update, config: RunConfig) -> bool:
-    """Descend the loss, unless it or its gradient is not finite."""
-    for optimiser in update.optimisers:
-        optimiser.zero_grad()
-    parameters = [p for optimiser in update.optimisers for p in _parameters(optimiser)]
-    torch.autograd.backward(update.loss, inputs=parameters)
-    norms = [_clip(optimiser, config.clip_norm) for optimiser in update.optimisers]
-    if not math.isfinite(update.loss.item() + sum(norms)):
-        return False
-    for optimiser in update.optimisers:
-        optimiser.step()
-    return True
-
-
-def _step(trainee: Trainee, batch: Batch, config: RunConfig) -> dict[str, float] | None:
-    """Give the step's values, or None if it stopped at an update that was not finite."""
-    # A bad batch would stay in batch norm's running statistics, though no optimiser saw it.
-    statistics = [
-        (buffer, buffer.clone())
-        for name, buffer in trainee.networks.named_buffers()
-        if name.endswith(("running_mean", "running_var"))
-    ]
-    values: dict[str, float] = {}
-    updates = trainee.updates(batch)
-    while True:
-        with autocast(config):
-            update = next(updates, None)
-        if update is None:
-            return values
-        if not _apply(update, config):
-            for buffer, before in statistics:
-                buffer.copy_(before)
-            return None
-        values |= {name: value.item() for name, value in update.values.items()}
-
-
-def _count(tally: Tally, values: dict[str, float] | None, config: RunConfig) -> None:
-    tally.step += 1
-    if values is not None:
-        tally.skipped_in_a_row = 0
-        tally.unreported.append(values)
-        return
-    tally.skipped += 1
-    tally.skipped_in_a_row += 1
-    if tally.skipped_in_a_row >= min(MOST_SKIPPED_IN_A_ROW, config.steps):
+def _require_progress(tally: Tally, steps: int) -> None:
+    if tally.skipped_in_a_row >= min(MOST_SKIPPED_IN_A_ROW, steps):
         raise UserError(
             f"Training diverged at step {tally.step}: the loss or its gradient was not finite "
             f"{tally.skipped_in_a_row} times in a row. Lower learning_rate, or set precision=fp32."
         )
-
-
-def _averages(steps: list[dict[str, float]]) -> dict[str, float]:
-    names = sorted({name for values in steps for name in values})
-    return {name: fmean(values[name] for values in steps if name in values) for name in names}
 
 
 def run_steps(
@@ -152,36 +70,59 @@ def run_steps(
     trainee: Trainee,
     faces: FaceSet,
     config: RunConfig,
-    checkpoints: Path | None = None,
+    ranks: Ranks,
+    checkpoints: Path | Store | None = None,
     log: Log | None = None,
 ) -> dict[str, float]:
     """Train to the last step, from the checkpoint in `checkpoints` if there is one.
 
-    `log` gets the steps done and the averages since its last call. The result is the last such
-    averages, with `steps` and `skipped_steps`.
+    On the first rank, `log` gets the steps done, the averages since its last call, and the rate,
+    speed and memory. The result is the last such averages, with `steps` and `skipped_steps`.
     """
+    steps, scaled = config.steps_for(len(faces)), config.precision == "fp16"
     peaks = [[group["lr"] for group in optimiser.param_groups] for optimiser in trainee.optimisers]
-    checkpoint = checkpoints and Checkpoint(
-        checkpoints, trainee.networks, trainee.optimisers, faces, config
-    )
+    store = Folder(checkpoints) if isinstance(checkpoints, Path) else checkpoints
+    checkpoint = None if store is None else Checkpoint(store, trainee, faces, config, ranks)
     tally = checkpoint.restore() if checkpoint else Tally()
-    report_every = min(math.ceil(config.steps / _REPORTS), _MOST_STEPS_BETWEEN_REPORTS)
+    report_every = min(math.ceil(steps / _REPORTS), _MOST_STEPS_BETWEEN_REPORTS)
+    first_step = reported_step = tally.step
+    bar = progress(description, steps - first_step, "steps") if ranks.first else nullcontext()
     with (
-        progress(description, config.steps - tally.step, "steps") as advance,
-        closing(load_batches(faces, config, tally.step)) as batches,
+        on_device(config),
+        bar as advance,
+        closing(load_batches(faces, config, ranks, first_step)) as loader,
     ):
-        for batch in batches:
-            share = rate_share(tally.step, config)
+        reported_at = time.monotonic()
+        for batches in loader:
+            share = rate_share(tally.step, steps, config.warmup_share)
             for optimiser, rates in zip(trainee.optimisers, peaks, strict=True):
                 for group, peak in zip(optimiser.param_groups, rates, strict=True):
                     group["lr"] = peak * share
-            with seeded(config.seed, 1 + tally.step):
-                _count(tally, _step(trainee, batch, config), config)
-            if tally.unreported and (config.steps - tally.step) % report_every == 0:
-                tally.reported, tally.unreported = _averages(tally.unreported), []
-                if log:
-                    log(tally.step, tally.reported | {"learning_rate_share": share})
+            scale = tally.loss_scale if scaled else 1.0
+            if ranks.size > 2 and tally.step == first_step:
+                # DDP regroups gradients after its first pass, which changes the order in which
+                # more than two are added. A resumed run must add them as the whole run would.
+                with seeded(config.seed):
+                    take_step(trainee, batches, config, ranks, rehearsal=True)
+            with seeded(config.seed, 1 + tally.step, ranks.rank):
+                tally.count(take_step(trainee, batches, config, ranks, scale))
+            _require_progress(tally, steps)
+            if (steps - tally.step) % report_every == 0:
+                tally.report()
+                speed = (tally.step - reported_step) / (time.monotonic() - reported_at)
+                vitals = {
+                    "epoch": tally.step * config.batch_size / len(faces),
+                    "learning_rate": share * trainee.learning_rate,
+                    "skipped_steps": tally.skipped,
+                    "faces_per_second": speed * config.batch_size,
+                    "peak_memory_gb": peak_memory(config),
+                } | ({"loss_scale": scale} if scaled else {})
+                with ranks.together():
+                    if log and ranks.first:
+                        log(tally.step, tally.reported | vitals)
+                reported_step, reported_at = tally.step, time.monotonic()
             if checkpoint:
                 checkpoint.save_if_due(tally)
-            advance(1)
+            if advance:
+                advance(1)
     return tally.reported | {"steps": tally.step, "skipped_steps": tally.skipped}

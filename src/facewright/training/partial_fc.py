@@ -1,52 +1,113 @@
-"""Partial FC (An et al., 2022): each step scores, and changes, only a sample of the centres."""
+"""Partial FC (An et al., 2022): each rank holds a shard of the centres, and samples it each step.
+
+The sampled rows are copied out, scored, and written back by `RowSGD`. No step reads, writes or
+makes a gradient for any other row.
+"""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
+from torch.autograd import Function
 from torch.optim import Optimizer
 
+from facewright.arrays import IntArray
 
-class PartialFC(nn.Module):
-    """A centre for each class. Their gradient is sparse, with a row for each one sampled."""
+_MOMENTUM = 0.9
+_VALUES_IN_CACHE = 2**17
 
-    def __init__(self, centres: Tensor, sample_rate: float) -> None:
-        super().__init__()
-        self.centres = nn.Parameter(centres)
-        self._sample_size = math.ceil(sample_rate * len(centres))
 
-    def sample(self, labels: Tensor) -> Tensor:
-        """Choose the classes in `labels` and random others, at least one, in ascending order."""
-        priority = torch.rand(len(self.centres), device=labels.device)
-        priority[labels] = 2
-        size = min(max(self._sample_size, len(torch.unique(labels)) + 1), len(self.centres))
-        return priority.topk(size, sorted=False).indices.sort().values
+def _blocks(rows: Tensor) -> list[slice]:
+    """Cut rows into runs that stay in a CPU's cache through several operations."""
+    size = max(_VALUES_IN_CACHE // rows[0].numel(), 1) if rows.is_cpu else len(rows)
+    return [slice(start, start + size) for start in range(0, len(rows), size)]
 
-    def forward(self, embeddings: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Give (faces, sampled) cosines, and the column of each face's own class."""
-        classes = self.sample(labels)
-        centres = F.embedding(classes, self.centres, sparse=True)
-        # bf16 steps by 0.004 near 1, which is too coarse for the cosines of a narrow cone.
-        with torch.autocast(embeddings.device.type, enabled=False):
-            cosines = F.normalize(embeddings.float()) @ F.normalize(centres).T
-        return cosines, torch.searchsorted(classes, labels)
+
+class _Cosines(Function):
+    """Unit embeddings against centres of any length, with no normalised copy of the centres."""
+
+    @staticmethod
+    def forward(ctx: Any, units: Tensor, centres: Tensor) -> Tensor:
+        inverse = centres.norm(dim=1).clamp_min_(1e-12).reciprocal_()
+        cosines = (units @ centres.T).mul_(inverse)
+        ctx.save_for_backward(units, centres, inverse, cosines)
+        return cosines
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        units, centres, inverse, cosines = ctx.saved_tensors
+        scaled = gradients[0] * inverse
+        radial = (scaled * cosines).sum(0).mul_(inverse)
+        to_centres = (scaled.T @ units).addcmul_(centres, radial[:, None], value=-1)
+        return scaled @ centres, to_centres
 
 
 class RowSGD(Optimizer):
-    """SGD in which a row with no gradient stands still: no momentum, no weight decay."""
+    """SGD on the rows last taken. The others stand still: no momentum, no weight decay."""
 
-    def __init__(self, rows: Tensor, lr: float, momentum: float, weight_decay: float) -> None:
-        super().__init__([rows], {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
-        self.state[rows]["velocity"] = torch.zeros_like(rows)
+    def __init__(self, table: Tensor, lr: float, weight_decay: float) -> None:
+        super().__init__([table], {"lr": lr, "weight_decay": weight_decay})
+        self.table, self.velocity = table, torch.zeros_like(table)
+        self._copy = table.new_empty(0)
+
+    def take(self, rows: Tensor) -> Tensor:
+        """Copy out these distinct rows, as the parameter that the next step moves."""
+        self._rows = rows
+        taken = torch.index_select(self.table, 0, rows, out=self._copy.resize_(0)).detach()
+        self.param_groups[0]["params"] = [taken.requires_grad_()]
+        return taken
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         [group] = self.param_groups
-        [rows] = group["params"]
-        gradient = rows.grad.coalesce()
-        [sampled] = gradient.indices()
-        weights, velocities = rows[sampled], self.state[rows]["velocity"]
-        velocity = velocities[sampled].mul_(group["momentum"]).add_(gradient.values())
-        velocities[sampled] = velocity.add_(weights, alpha=group["weight_decay"])
-        rows[sampled] = weights.sub_(velocity, alpha=group["lr"])
+        [taken] = group["params"]
+        for block in _blocks(taken):
+            rows, weights, velocity = self._rows[block], taken[block], taken.grad[block]
+            velocity.add_(self.velocity.index_select(0, rows), alpha=_MOMENTUM)
+            self.velocity.index_copy_(0, rows, velocity.add_(weights, alpha=group["weight_decay"]))
+            self.table.index_copy_(0, rows, weights.sub_(velocity, alpha=group["lr"]))
+
+
+class PartialFC:
+    """This rank's (classes, sub-centres, dim) centres, the first of which is class `first`."""
+
+    def __init__(
+        self, centres: Tensor, first: int, sample_rate: float, lr: float, weight_decay: float
+    ) -> None:
+        self.optimiser = RowSGD(centres, lr, weight_decay)
+        self._centres, self._first = centres, first
+        self._sample_size = math.ceil(sample_rate * len(centres))
+
+    def _rows(self, labels: IntArray) -> IntArray:
+        """Give each label's row in this shard, or -1."""
+        rows = labels - self._first
+        return np.where((rows >= 0) & (rows < len(self._centres)), rows, -1)
+
+    def _on_device(self, rows: IntArray) -> Tensor:
+        return torch.from_numpy(rows).to(self._centres.device, non_blocking=True)
+
+    def sample(self, labels: IntArray) -> Tensor:
+        """Choose a step's rows, in order: those of `labels`, and random others, at least one.
+
+        Every rank knows the whole step's labels on its host, so none waits for its device here.
+        """
+        rows = self._rows(labels)
+        wanted = np.unique(rows[rows >= 0])
+        size = min(max(self._sample_size, len(wanted) + 1), len(self._centres))
+        priority = torch.rand(len(self._centres), device=self._centres.device)
+        priority.index_fill_(0, self._on_device(wanted), 2)
+        self._sampled = priority.topk(size, sorted=False).indices.sort().values
+        self._taken = self.optimiser.take(self._sampled)
+        return self._sampled
+
+    def score(self, embeddings: Tensor, labels: IntArray) -> tuple[Tensor, Tensor]:
+        """Give (faces, sampled) cosines, and the column of each face's class, or -1."""
+        classes, sub_centres, dim = self._taken.shape
+        cosines = _Cosines.apply(F.normalize(embeddings), self._taken.view(-1, dim))
+        if sub_centres > 1:
+            cosines = cosines.view(-1, classes, sub_centres).max(2).values
+        rows = self._on_device(self._rows(labels))
+        return cosines, torch.searchsorted(self._sampled, rows).masked_fill_(rows < 0, -1)

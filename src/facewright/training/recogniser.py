@@ -8,34 +8,74 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from facewright.arrays import IntArray
 from facewright.data.faceset import FaceSet
 from facewright.errors import UserError
 from facewright.files import atomic
 from facewright.models.gradients import OnnxModule
 from facewright.similarity.groups import Groups
-from facewright.training.batches import Batch, mirror, to_images
+from facewright.training.batches import Batch, count_passes, mirror, to_images
+from facewright.training.centres import class_means, random_centres
+from facewright.training.collectives import gather_rows, replicate
 from facewright.training.config import TrainConfig
 from facewright.training.export import check_onnx, export_onnx
-from facewright.training.loop import Log, Trainee, Update, run_steps
-from facewright.training.margin import Margin, margin_softmax, open_cone
+from facewright.training.loop import Log, run_steps
+from facewright.training.margin import MarginSoftmax, open_cone
+from facewright.training.partial_fc import PartialFC
+from facewright.training.ranks import Ranks, join
 from facewright.training.recipes import Recipe, from_scratch, from_teacher
+from facewright.training.step import Shard, Trainee, Update
+from facewright.training.store import Store
+from facewright.training.validation import validate
 
 _FEWEST_EPOCHS_FROM_SCRATCH = 10
+_CENTRE_DECAY = 5e-4
 
 
-def _trainee(recipe: Recipe, labels: Tensor, config: TrainConfig) -> Trainee:
-    margin = Margin(config.arc_margin, config.cosine_margin, config.scale)
+def recogniser_trainee(
+    recipe: Recipe,
+    centres: Tensor,
+    classes: slice,
+    labels: IntArray,
+    config: TrainConfig,
+    ranks: Ranks,
+) -> Trainee:
+    """Join a backbone to the `centres` of this rank's `classes`. `labels` has each face's class."""
+    decay = 0.0 if recipe.pretrained else _CENTRE_DECAY
+    head = PartialFC(centres, classes.start, config.sample_rate, recipe.centre_rate, decay)
+    softmax = MarginSoftmax(config, ranks).to(config.device)
+    replica = replicate(recipe.backbone, config, ranks)
+    network = torch.compile(replica) if config.compile else replica
+    optimisers = [*recipe.optimisers, head.optimiser]
 
     def updates(batch: Batch) -> Iterator[Update]:
-        embeddings = recipe.backbone(mirror(batch.images))
-        cosines, targets = recipe.head(embeddings, labels[batch.positions])
-        if config.backbone == "teacher":
-            cosines = open_cone(cosines, targets)
-        loss = margin_softmax(cosines, targets, margin)
-        accuracy = (cosines.argmax(1) == targets).float().mean()
-        yield Update(loss, recipe.optimisers, {"loss": loss, "accuracy": accuracy})
+        own = network(mirror(batch.images))
+        # bf16 steps by 0.004 near 1, which is too coarse for cosines that are then scaled by 64.
+        with torch.autocast(config.device, enabled=False):
+            embeddings = gather_rows(own.float(), len(batch.all_positions), ranks)
+            cosines, targets = head.score(embeddings, labels[batch.all_positions])
+            if recipe.pretrained:
+                cosines = open_cone(cosines, targets, ranks)
+            loss, accuracy = softmax(cosines, targets, embeddings.norm(dim=1))
+        yield Update(loss, optimisers, {"loss": loss, "accuracy": accuracy})
 
-    return Trainee(nn.ModuleList([recipe.backbone, recipe.head]), recipe.optimisers, updates)
+    tables = [centres, head.optimiser.velocity]
+    shard = Shard(tables, classes, head.optimiser, lambda faces: head.sample(labels[faces]))
+    networks = nn.ModuleList([recipe.backbone, softmax])
+    return Trainee(networks, optimisers, updates, recipe.learning_rate, [replica], shard)
+
+
+def _validating(log: Log, recipe: Recipe, faces: FaceSet, config: TrainConfig, steps: int) -> Log:
+    """Add scores on held-out faces to the first report of each stretch of the run."""
+    done = 0
+
+    def with_scores(step: int, values: dict[str, float]) -> None:
+        nonlocal done
+        due = step * config.validations // steps
+        log(step, values | (validate(recipe.backbone, faces, config) if due > done else {}))
+        done = due
+
+    return with_scores
 
 
 def _save(backbone: nn.Module, examples: Tensor, out: Path) -> None:
@@ -47,41 +87,68 @@ def _save(backbone: nn.Module, examples: Tensor, out: Path) -> None:
         export_onnx(backbone, {"faces": examples}, "embeddings", out)
 
 
+def _require_people(people: int, ranks: Ranks) -> None:
+    if people < 2:
+        raise UserError(
+            f"A recogniser learns to tell people apart, and the training faces show {people}. "
+            "Add people to the source, or hold fewer out."
+        )
+    if people < ranks.size:
+        raise UserError(
+            f"The training faces show {people} people, too few to share among {ranks.size} ranks. "
+            "Use fewer ranks."
+        )
+
+
 def train_recogniser(
     faces: FaceSet,
     teacher: Path,
     out: Path,
     config: TrainConfig,
-    checkpoints: Path | None = None,
+    checkpoints: Path | Store | None = None,
     log: Log | None = None,
+    validation: FaceSet | None = None,
 ) -> dict[str, float]:
     """Write the ONNX file `out`, and give the run's counts, last loss and training accuracy.
 
-    `teacher` is read only if the backbone is `teacher`. Key the `checkpoints` folder by it, and
-    delete the folder afterwards: it holds class centres, which are personal data.
+    Under torchrun, or with torch.distributed initialised, call it on every rank. The first alone
+    writes `out`, reads `validation` and calls `log`, which gets the scores on those faces.
+
+    `teacher` is read only if the backbone is `teacher`. Key the `checkpoints` by it, and delete
+    them afterwards: they hold class centres, which are personal data.
     """
     people = Groups.of(faces.identities, np.ones(len(faces), bool))
-    if len(people) < 2:
-        raise UserError(
-            f"A recogniser learns to tell people apart, and the training faces show {len(people)}. "
-            "Add people to the source, or hold fewer out."
-        )
-    epochs = config.steps * config.batch_size / len(faces)
-    if config.backbone == "teacher":
-        recipe = from_teacher(teacher, faces, people, config)
-    else:
-        if epochs < _FEWEST_EPOCHS_FROM_SCRATCH:
-            print(
-                f"  {config.backbone} starts from random weights, and {config.steps} steps are "
-                f"only {epochs:.1f} epochs: expect a poor model. Raise `steps`, or set "
-                "backbone=teacher.",
-                file=sys.stderr,
-            )
-        recipe = from_scratch(len(people), config)
-    labels = torch.from_numpy(np.searchsorted(people.labels, faces.identities)).to(config.device)
-    trainee = _trainee(recipe, labels, config)
-    metrics = run_steps("Training the recogniser", trainee, faces, config, checkpoints, log)
-    _save(recipe.backbone, to_images(faces.crops(np.arange(2))), out)
+    steps = config.steps_for(len(faces))
+    with join(config.device) as ranks:
+        _require_people(len(people), ranks)
+        count_passes(config, ranks.size)
+        epochs = steps * config.batch_size / len(faces)
+        with ranks.together():
+            if config.backbone == "teacher":
+                recipe = from_teacher(teacher, len(people), config)
+            else:
+                recipe = from_scratch(config)
+        classes = ranks.own(len(people))
+        if recipe.pretrained:
+            centres = class_means(recipe.backbone, faces, people, classes, config)
+        else:
+            centres = random_centres(classes, recipe.dim, config)
+            if epochs < _FEWEST_EPOCHS_FROM_SCRATCH and ranks.first:
+                print(
+                    f"  {config.backbone} starts from random weights, and {steps} steps are only "
+                    f"{epochs:.1f} epochs: expect a poor model. Raise `epochs`, or set "
+                    "backbone=teacher.",
+                    file=sys.stderr,
+                )
+        labels = np.searchsorted(people.labels, faces.identities)
+        trainee = recogniser_trainee(recipe, centres, classes, labels, config, ranks)
+        if log and validation is not None:
+            log = _validating(log, recipe, validation, config, steps)
+        title = "Training the recogniser"
+        metrics = run_steps(title, trainee, faces, config, ranks, checkpoints, log)
+        with ranks.together():
+            if ranks.first:
+                _save(recipe.backbone, to_images(faces.crops(np.arange(2))), out)
     return metrics | {
         "faces": len(faces),
         "people": len(people),
