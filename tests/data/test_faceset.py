@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facewright.data.faceset import FaceSet, write_faceset
+from facewright.data.faceset import FaceSet, replace_faces, write_faceset
 from facewright.data.tables import write_table
 from facewright.errors import UserError
 
@@ -71,3 +71,30 @@ def test_a_newer_or_foreign_manifest_is_refused(tmp_path, kind, version, expecte
     write_table(tmp_path / "manifest.parquet", inputs(1), kind, version)
     with pytest.raises(UserError, match=expected):
         FaceSet.open(tmp_path)
+
+
+def test_replacing_faces_gives_the_shards_of_a_fresh_write(tmp_path):
+    rng = np.random.default_rng(0)
+    crops = [None if rng.random() < 0.1 else rng.bytes(rng.integers(1, 9)) for _ in range(5000)]
+
+    def write(name):
+        inputs = {
+            "face_id": np.arange(len(crops)),
+            "identity_id": np.arange(len(crops)) % 7,
+            "reason": [None if crop else "no_face" for crop in crops],
+            "crop": crops,
+        }
+        return write_faceset(tmp_path / name, [pa.table(inputs)], shards=3)
+
+    faces = write("revised")
+    positions = rng.permutation(len(faces))[:50]
+    ids, new = faces.column("face_id").take(positions), [rng.bytes(20) for _ in positions]
+    replace_faces(faces, positions, pa.table({"crop": new, "note": ids}))
+    for row, crop in zip(ids.to_pylist(), new, strict=True):
+        crops[row] = crop
+    revised, fresh = FaceSet.open(tmp_path / "revised"), write("fresh")
+    for shard in (tmp_path / "fresh/shards").iterdir():
+        assert shard.read_bytes() == (tmp_path / "revised/shards" / shard.name).read_bytes()
+    assert revised.manifest.drop_columns("note") == fresh.manifest
+    assert revised.column("note").take(positions) == ids
+    assert revised.manifest["note"].null_count == len(crops) - len(positions)

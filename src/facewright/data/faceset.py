@@ -67,6 +67,41 @@ def write_faceset(root: Path, batches: Iterable[pa.Table], shards: int) -> "Face
     return FaceSet.open(root)
 
 
+def replace_faces(faces: "FaceSet", positions: IntArray, new: pa.Table) -> None:
+    """Give stored faces the `crop` and the other columns of `new`. Open the set again afterwards.
+
+    A column that the manifest lacks is added. Only the shards of these faces are rewritten, and one
+    by one, so the folder must be one that nobody else can see yet.
+    """
+    store, rows, manifest = faces.store, faces.rows[positions], faces.manifest
+    shards = np.searchsorted(store.starts, rows, side="right") - 1
+    for shard in np.unique(shards).tolist():
+        path, here = _shard_path(store.root, shard), shards == shard
+        old = pa.ipc.open_file(pa.memory_map(str(path)))
+        batches, offsets = np.divmod(rows[here] - store.starts[shard], _CROPS_PER_BATCH)
+        crops = new["crop"].filter(here)
+        with atomic(path) as partial, pa.ipc.new_file(partial, _SHARD_SCHEMA) as file:
+            for at in range(old.num_record_batches):
+                ids, stored = old.get_batch(at).columns
+                stored = _put(stored, offsets[batches == at], crops.filter(batches == at))
+                file.write_batch(pa.record_batch([ids, stored], schema=_SHARD_SCHEMA))
+    inputs = np.flatnonzero(manifest["reason"].is_null())[rows]
+    columns = dict(zip(manifest.column_names, manifest.columns, strict=True))
+    for field in new.drop_columns("crop").schema:
+        before = columns.get(field.name, pa.nulls(len(manifest), field.type))
+        columns[field.name] = _put(before, inputs, new[field.name])
+    write_table(
+        store.root / _MANIFEST, pa.table(columns), _KIND, _VERSION, shards=len(store.starts)
+    )
+
+
+def _put(column: pa.Array | pa.ChunkedArray, places: IntArray, values: pa.ChunkedArray) -> pa.Array:
+    sources = np.arange(len(column))
+    sources[places] = len(column) + np.arange(len(places))
+    both = [*pa.table([column], ["old"])["old"].chunks, *values.cast(column.type).chunks]
+    return pa.concat_arrays(both).take(sources)
+
+
 class _ShardWriter:
     """Appends crops in record batches of one size, so that a row's batch is a division away."""
 

@@ -17,5 +17,7 @@ class IngestConfig(Config):
     """Files that the crops are spread over. One person's faces share a file."""
     choose: Literal["largest", "central"] = "largest"
     """Which face to keep from a photo that shows several."""
+    match_label: bool = True
+    """Where that face is not the person of the label and another one is, take the other."""
     aligned: bool | None = None
     """Whether 112x112 images are aligned crops, to be kept as they are. Unset, a sample decides."""

@@ -53,11 +53,13 @@ class Detector:
                 break
         return self._network.refine(pyramid, best) if best else None
 
-    def all_faces(self, image: Image) -> list[Face]:
-        """Find every face, largest first."""
+    def all_faces(self, image: Image, smallest: float = 0) -> list[Face]:
+        """Find every face, or all those of at least this size in pixels, largest first."""
         pyramid, found = Pyramid(image), list[Face]()
-        for faces, _ in self._network.search(pyramid):
-            found = faces
+        for faces, largest_left in self._network.search(pyramid):
+            found = [face for face in faces if face.size >= smallest]
+            if largest_left < smallest:
+                break
         return [
             self._network.refine(pyramid, face) for face in sorted(found, key=lambda f: -f.size)
         ]
