@@ -1,17 +1,14 @@
-"""Embed every face with the pack, or later with the better of teacher and student."""
+"""Appoint the pack as teacher, or later the better of teacher and student."""
 
 import shutil
 import tempfile
 from pathlib import Path
 
 from facewright.arrays import Embeddings
-from facewright.cleaning.config import CleanConfig
-from facewright.cleaning.contest import FinishedRound, try_student
-from facewright.config import Config
+from facewright.cleaning.contest import ContestConfig, FinishedRound, try_student
 from facewright.data.faceset import FaceSet
-from facewright.evaluation.config import PromotionConfig
 from facewright.files import atomic, sha256
-from facewright.ingest.embeddings import embed_faces, load_embeddings, save_embeddings
+from facewright.ingest.embeddings import load_embeddings, save_embeddings
 from facewright.reports.findings import Findings, prefixed
 from facewright.tasks.dataset import CALIBRATION, KEPT_ON, MODEL, Dataset
 from facewright.tasks.stage import StageRun
@@ -19,18 +16,15 @@ from facewright.training.config import TrainConfig
 from facewright.training.recogniser import train_recogniser
 
 
-class LaterRound(Config):
+class LaterRound(ContestConfig):
     after: str
-    student: TrainConfig
-    promotion: PromotionConfig
-    clean: CleanConfig
 
 
 def run(stage: StageRun) -> None:
     if stage.round == 1:
-        faces, model = FaceSet.open(stage.dep("faces")), stage.pack().recogniser
-        _appoint(stage, model, embed_faces(faces, model, stage.workers, stage.cache))
-        stage.record({"faces": len(faces)}, teacher="pack")
+        embeddings = load_embeddings(stage.dep("faces"))[0]
+        _appoint(stage, stage.pack().recogniser, embeddings)
+        stage.record({"faces": len(embeddings)}, teacher="pack")
     elif (stage.dep(str(stage.round - 1)) / "teacher" / KEPT_ON).exists():
         _keep_on(stage)
         stage.record({"promoted": 0}, teacher="unchanged")
@@ -52,14 +46,12 @@ def _try_student(stage: StageRun) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         teacher, model = before / "teacher" / MODEL, Path(scratch, MODEL)
 
-        def train(faces: FaceSet) -> dict[str, float]:
+        def train(faces: FaceSet, settings: TrainConfig) -> dict[str, float]:
             return train_recogniser(
-                faces, teacher, model, config.student, stage.checkpoints, stage.log_step
+                faces, teacher, model, settings, stage.checkpoints, stage.log_step
             )
 
-        embeddings, verdict, training = try_student(
-            last, train, model, config.clean, config.promotion, stage.workers
-        )
+        embeddings, verdict, training = try_student(last, train, model, config, stage.workers)
         if verdict.promoted:
             _appoint(stage, model, embeddings)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,14 +11,27 @@ import numpy as np
 from facewright.arrays import Embeddings, IntArray
 from facewright.cleaning.cast import cast_round
 from facewright.cleaning.config import CleanConfig
-from facewright.cleaning.decisions import Decisions
+from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.overlap import remove_overlap
 from facewright.cleaning.split import Role
+from facewright.config import Config
 from facewright.data.faceset import FaceSet
 from facewright.errors import UserError
 from facewright.evaluation.config import PromotionConfig
 from facewright.evaluation.promotion import Verdict, judge_student
 from facewright.ingest.embeddings import embed_faces
+from facewright.training.config import TrainConfig
+
+_WEAK_SEPARATION = 1.8
+_BOLD_RATE = 3e-3
+
+
+class ContestConfig(Config):
+    """The settings that a round with a student depends on."""
+
+    student: TrainConfig = TrainConfig()
+    promotion: PromotionConfig = PromotionConfig()
+    clean: CleanConfig = CleanConfig()
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +44,11 @@ class FinishedRound:
     decisions: Decisions
     thresholds: dict[str, float]
 
+    @cached_property
+    def apart(self) -> Decisions:
+        """The decisions, with nobody left on two sides of the split."""
+        return remove_overlap(self.embeddings, self.decisions, self.roles, self.thresholds)
+
 
 class Student(NamedTuple):
     """A student's view of the raw set, whether it won, and the figures of its training."""
@@ -39,35 +58,46 @@ class Student(NamedTuple):
     training: dict[str, float]
 
 
+def student_settings(config: TrainConfig, separation: float) -> TrainConfig:
+    """Let a weak teacher's student move further: it has more to learn than to forget."""
+    weak = config.backbone == "teacher" and separation < _WEAK_SEPARATION
+    unset = config.learning_rate is None
+    return config.model_copy(update={"learning_rate": _BOLD_RATE}) if weak and unset else config
+
+
 def try_student(
     last: FinishedRound,
-    train: Callable[[FaceSet], dict[str, float]],
+    train: Callable[[FaceSet, TrainConfig], dict[str, float]],
     model: Path,
-    clean: CleanConfig,
-    promotion: PromotionConfig,
+    config: ContestConfig,
     workers: int | None = None,
 ) -> Student:
     """Have `train` write `model` from the cleaned training faces, and judge that model."""
     # A student that had seen held-out people would carry them into the final model.
-    apart = remove_overlap(last.embeddings, last.decisions, last.roles, last.thresholds)
-    lessons = apart.verified & (last.roles == Role.TRAIN)
-    training = train(last.faces.relabel(apart.identities).select(lessons))
+    lessons = last.apart.verified & (last.roles == Role.TRAIN)
+    training = train(
+        last.faces.relabel(last.apart.identities).select(lessons),
+        student_settings(config.student, last.thresholds["separation"]),
+    )
     embeddings = embed_faces(last.faces, model, workers)
-    return Student(embeddings, contest(last, embeddings, clean, promotion), training)
+    return Student(embeddings, contest(last, embeddings, config), training)
 
 
-def contest(
-    last: FinishedRound, student: Embeddings, clean: CleanConfig, promotion: PromotionConfig
-) -> Verdict:
+def contest(last: FinishedRound, student: Embeddings, config: ContestConfig) -> Verdict:
     """Judge teacher and student on the validation faces that either would keep.
 
     The teacher's choice alone would leave out the faces that it gets wrong, and so favour it.
     """
-    by_teacher = last.decisions
     try:
-        by_student = cast_round(last.faces, student, last.roles, clean, 0, None).decisions
+        by_student = cast_round(last.faces, student, last.roles, config.clean, 0, None).decisions
     except UserError:  # it cannot tell people apart
         return Verdict(promoted=False, people=0)
-    judged = (last.roles == Role.VALIDATION) & (by_teacher.verified | by_student.verified)
+    by_teacher, apart = last.decisions, last.apart
     identities = np.where(by_teacher.verified, by_teacher.identities, by_student.identities)
-    return judge_student(last.embeddings[judged], student[judged], identities[judged], promotion)
+    judged = (last.roles == Role.VALIDATION) & (by_teacher.verified | by_student.verified)
+    # Test people have no say, also not with the faces that only the student keeps.
+    tested = apart.reasons == Reason.OVERLAP
+    gone = np.setdiff1d(apart.identities[tested], apart.identities[apart.verified])
+    judged &= ~tested & ~np.isin(identities, gone)
+    teacher = last.embeddings[judged]
+    return judge_student(teacher, student[judged], identities[judged], config.promotion)

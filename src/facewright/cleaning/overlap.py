@@ -1,10 +1,11 @@
-"""Keeps held-out people out of training, even where they go by another label there."""
+"""Keeps each person on one side of the split, even where they go by another label on another."""
 
 import numpy as np
 
-from facewright.arrays import Embeddings, IntArray
+from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
 from facewright.cleaning.centres import Centres
 from facewright.cleaning.decisions import Decisions, Reason
+from facewright.cleaning.overrides import NO_OVERRIDES, Overrides
 from facewright.cleaning.split import Role
 from facewright.similarity.search import nearest
 
@@ -14,31 +15,47 @@ def remove_overlap(
     decisions: Decisions,
     roles: IntArray,
     calibration_metrics: dict[str, float],
+    overrides: Overrides = NO_OVERRIDES,
 ) -> Decisions:
-    """Drop the training identities, and then the single faces, that match a held-out person.
+    """Drop the training faces of held-out people, and the validation faces of test people.
 
-    `calibration_metrics` must come from the teacher that made `embeddings`.
+    Validation chooses among students, so a test person there would have a say in the model that is
+    tested on them. `calibration_metrics` must come from the teacher that made `embeddings`.
     """
-    same_person, look_alike, move = (
+    same_person, same_identity, same_face = (
         calibration_metrics[name] for name in ("same_person", "look_alike", "move")
     )
-    revised, training = decisions.copy(), roles == Role.TRAIN
-    held_out, trained = (
-        Centres.of(embeddings, decisions.identities, side & decisions.verified, same_person)
-        for side in (~training, training)
-    )
-    people = held_out.groups.labels
+    revised = decisions.copy()
 
-    best = nearest(trained.vectors, held_out.vectors)
-    for at in np.flatnonzero(best.scores > look_alike).tolist():
-        person = people[best.rows[at]]
-        revised.record(trained.groups[at], Reason.OVERLAP, best.scores[at], look_alike, person)
+    def centres(side: BoolArray) -> Centres:
+        return Centres.of(embeddings, decisions.identities, side & decisions.verified, same_person)
 
-    rows = np.flatnonzero(training & revised.kept)
-    best = nearest(embeddings, held_out.vectors, rows=rows)
-    # A face that fits its own identity better is a look-alike. An unverified face has no score.
-    matches = best.scores > np.fmax(move, revised.scores[rows])
-    matched = people[best.rows[matches]]
-    revised.record(rows[matches], Reason.OVERLAP, best.scores[matches], move, matched)
+    for role in (Role.TRAIN, Role.VALIDATION):
+        own, protected = centres(roles == role), centres(roles > role)
+        if not len(protected):
+            continue
+        places = np.arange(len(own))
+        scores, people = _best(own.vectors, places, own.groups.labels, protected, overrides)
+        for at in np.flatnonzero(scores > same_identity).tolist():
+            revised.record(own.groups[at], Reason.OVERLAP, scores[at], same_identity, people[at])
+
+        rows = np.flatnonzero((roles == role) & revised.kept)
+        scores, people = _best(embeddings, rows, revised.identities[rows], protected, overrides)
+        # A face that fits its own identity better is a look-alike. An unverified face has no score.
+        found = scores > np.fmax(same_face, revised.scores[rows])
+        revised.record(rows[found], Reason.OVERLAP, scores[found], same_face, people[found])
     revised.unverify_small_identities()
     return revised
+
+
+def _best(
+    vectors: FloatArray, rows: IntArray, owners: IntArray, people: Centres, overrides: Overrides
+) -> tuple[FloatArray, IntArray]:
+    """Give each row's best score and person, among those not declared to be somebody else."""
+    places, scores, _ = nearest(vectors, people.vectors, rows=rows)
+    labels = people.groups.labels
+    for at in np.flatnonzero(np.isin(owners, list(overrides.never_merge))).tolist():
+        apart = [overrides.apart(int(owners[at]), label) for label in labels.tolist()]
+        allowed = np.where(apart, -np.inf, people.vectors @ vectors[rows[at]])
+        places[at], scores[at] = allowed.argmax(), allowed.max()
+    return scores, labels[places]
