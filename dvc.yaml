@@ -14,7 +14,7 @@ stages:
       - inputs/labels.parquet: {persist: true}
 
   ingest:
-    desc: Detect and align the main face of every photo.
+    desc: Detect, align and embed the face of every photo that its label names.
     cmd: python -m facewright.tasks ingest
     deps: [inputs/listing.parquet, inputs/salt]
     params: [ingest, pins.detector, pins.recogniser, pins.code.ingest]
@@ -48,7 +48,7 @@ stages:
   teacher:
     foreach: ${pins.rounds}
     do:
-      desc: Embed every face with the pack, or later with the better of teacher and student.
+      desc: Appoint the pack as teacher, or later the better of teacher and student.
       cmd: python -m facewright.tasks teacher@${key}
       deps: [out/faces, out/split.parquet, "${item.after}"]
       params: ["pins.rounds.${key}", pins.recogniser, pins.code.teacher]
