@@ -1,39 +1,35 @@
-"""Cleans LFW with planted label noise, and scores the result against the truth.
+"""Cleans LFW with planted label noise, beside other methods, and scores all against the truth.
 
-    python benchmarks/planted_noise.py LFW_IMAGES --cache DIR
+    pip install --no-deps --target /tmp/peers cleanlab termcolor
+    PYTHONPATH=/tmp/peers python benchmarks/planted_noise.py LFW_IMAGES --cache DIR
 
-People with 8 or more photos are the labels. They are dealt into two halves: the defaults were
-chosen on `--people tuning`, and are reported on `--people scoring`. The photos are ingested and
-embedded once, into the cache, and every seed reuses them.
+People with 8 or more photos are the labels. They are dealt into two halves: our defaults were
+chosen on the tuning half, the peers' settings are chosen there for each level of noise, and all are
+scored on the other. The photos are ingested and embedded once, into the cache.
 """
 
 import argparse
-import json
-import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from cleaning_methods import HEADER, METHODS, Noisy, row_of, tuned
 from PIL import Image
 
 from facewright.arrays import Embeddings, IntArray
-from facewright.cleaning.cast import clean_embeddings
-from facewright.cleaning.config import CleanConfig
-from facewright.cleaning.decisions import Reason
-from facewright.cleaning.duplicates import Photos, drop_final_copies
+from facewright.cleaning.duplicates import Photos
 from facewright.data.faceset import FaceSet
 from facewright.demo.planting import Kind, plant
 from facewright.files import atomic
 from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import embed_faces
 from facewright.ingest.photos import ingest_photos
-from facewright.models.packs import find_pack
+from facewright.models.packs import Pack, find_pack
 from facewright.sources.folder import list_files
 from facewright.sources.listing import list_source
 
 COPY_SUFFIX = ".copy.jpg"
-HALVES = {"tuning": np.s_[::2], "scoring": np.s_[1::2], "all": np.s_[:]}
+HALVES = {"tuning": np.s_[::2], "scoring": np.s_[1::2]}
 
 
 @dataclass(frozen=True)
@@ -48,8 +44,8 @@ class Pool:
     """The row of each original's re-encoded copy, or -1."""
 
 
-def build_cache(images: Path, cache: Path, workers: int | None) -> None:
-    rng, pack = np.random.default_rng(0), find_pack("offline")
+def build_cache(images: Path, cache: Path, pack: Pack, workers: int | None) -> None:
+    rng = np.random.default_rng(0)
     with atomic(cache) as partial:
         source = partial / "source"
         for path in list_files(images):
@@ -80,13 +76,35 @@ def load_pool(cache: Path) -> Pool:
     )
 
 
-def run(pool: Pool, half: str, noise: float, seed: int) -> dict[str, Any]:
-    rng = np.random.default_rng(seed)
+def pool_parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("images", type=Path, help="LFW, as a folder per person")
+    parser.add_argument("--cache", type=Path, required=True, help="made on first use; one per pack")
+    parser.add_argument("--models", default="offline")
+    parser.add_argument("--workers", type=int)
+    return parser
+
+
+def open_pool(arguments: argparse.Namespace) -> tuple[Pool, Pack]:
+    pack = find_pack(arguments.models)
+    if not arguments.cache.exists():
+        build_cache(arguments.images, arguments.cache, pack, arguments.workers)
+    return load_pool(arguments.cache), pack
+
+
+def half_of(pool: Pool, half: str) -> tuple[IntArray, IntArray]:
+    """Give the photos of that half's labelled people, and those of its outsiders."""
     owners = pool.people[pool.originals]
-    photos_of = np.bincount(owners)
-    labelled = np.flatnonzero(photos_of >= 8)[HALVES[half]]
-    members = pool.originals[np.isin(owners, labelled)]
-    strangers = pool.originals[np.isin(owners, np.flatnonzero(photos_of < 8)[HALVES[half]])]
+    many = np.bincount(owners) >= 8
+    members, strangers = (np.isin(owners, np.flatnonzero(of)[HALVES[half]]) for of in (many, ~many))
+    return pool.originals[members], pool.originals[strangers]
+
+
+def noisy_lfw(pool: Pool, half: str, noise: float, seed: int) -> Noisy:
+    rng = np.random.default_rng(seed)
+    members, strangers = half_of(pool, half)
     # A fifth of the noise is moved photos, which leave the good ones; the rest is added.
     moved = round(noise * len(members) / (5 - 4 * noise))
     planting = plant(
@@ -94,50 +112,35 @@ def run(pool: Pool, half: str, noise: float, seed: int) -> dict[str, Any]:
         members,
         rng.choice(strangers, 4 * moved, replace=False),
         moved=moved,
-        splits=len(labelled) // 10,
+        splits=len(np.unique(pool.people[members])) // 10,
         copies=len(members) // 25,
         rng=rng,
         copyable=pool.copy_of >= 0,
     )
     reencoded = planting.kinds == Kind.REENCODED_COPY
     rows = np.where(reencoded, pool.copy_of[planting.photos], planting.photos)
-    embeddings = pool.embeddings[rows]
     photos = Photos(np.arange(len(rows)), pool.faces.select(rows).crops)
-
-    started, config = time.process_time(), CleanConfig()
-    decisions, calibration = clean_embeddings(embeddings, planting.labels, config, photos=photos)
-    decisions = drop_final_copies(embeddings, photos, decisions, config)
-    seconds = time.process_time() - started
-
-    duplicates = np.flatnonzero(decisions.reasons == Reason.DUPLICATE)
-    mistaken = planting.photos[duplicates] != planting.photos[decisions.compared_with[duplicates]]
-    return {
-        "noise": noise,
-        "seed": seed,
-        "faces": len(rows),
-        **planting.score(decisions.identities, decisions.kept).to_json(),
-        "distinct_taken_for_copies": int(mistaken.sum()),
-        "reasons": decisions.counts(),
-        "thresholds": calibration.metrics(),
-        "cpu_seconds": round(seconds, 2),
-    }
+    return Noisy(pool.embeddings[rows], planting, photos)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("images", type=Path, help="LFW, as a folder per person")
-    parser.add_argument("--cache", type=Path, required=True, help="made on the first run")
+    parser = pool_parser(__doc__)
     parser.add_argument("--people", choices=HALVES, default="scoring")
-    parser.add_argument("--noise", type=float, nargs="+", default=[0, 0.2, 0.5])
+    parser.add_argument("--noise", type=float, nargs="+", default=[0.2, 0.5])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
-    if not arguments.cache.exists():
-        build_cache(arguments.images, arguments.cache, arguments.workers)
-    pool = load_pool(arguments.cache)
+    pool, _ = open_pool(arguments)
+    print(HEADER)
     for noise in arguments.noise:
-        for seed in range(arguments.seeds):
-            print(json.dumps(run(pool, arguments.people, noise, seed)), flush=True)
+        tuning = noisy_lfw(pool, "tuning", noise, seed=0)
+        sets = [noisy_lfw(pool, arguments.people, noise, seed) for seed in range(arguments.seeds)]
+        for name in arguments.methods:
+            method = METHODS[name]
+            settings = tuned(method, tuning)
+            outcomes = [method.clean(noisy, **settings) for noisy in sets]
+            chosen = "".join(f", {key} {value:g}" for key, value in settings.items())
+            print(row_of(name + chosen, noise, sets, outcomes), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import DBSCAN
 
-from facewright.cleaning.dbscan import dbscan, largest_cluster
+from facewright.cleaning.clustering import largest_cluster
+from facewright.cleaning.config import CleanConfig
+from facewright.cleaning.dbscan import dbscan
 from facewright.similarity.vectors import normalise
 
 
@@ -23,14 +25,14 @@ def test_clusters_match_scikit_learn(seed, count, threshold, min_samples, block)
 
 
 def test_strangers_have_no_largest_cluster():
-    assert not largest_cluster(np.eye(5, dtype=np.float32), 0.5, 3).any()
+    assert not largest_cluster(np.eye(5, dtype=np.float32), 0.5, CleanConfig()).any()
 
 
 def test_a_huge_label_is_not_squared_in_memory():
     count = 15_000
     faces = normalise(np.random.default_rng(0).normal(5, size=(count, 8)))
     tracemalloc.start()
-    members = largest_cluster(faces, 0.9, 3)
+    members = largest_cluster(faces, 0.9, CleanConfig())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert members.all()

@@ -6,7 +6,6 @@ import pytest
 from facewright.cleaning.cast import clean_embeddings
 from facewright.cleaning.config import CleanConfig
 from facewright.cleaning.decisions import Decisions, Reason
-from facewright.cleaning.duplicates import drop_final_copies
 from facewright.cleaning.overlap import remove_overlap
 from facewright.cleaning.split import Role
 from facewright.demo.planting import plant
@@ -60,8 +59,8 @@ def test_the_defaults_fit_any_good_teacher_and_any_noise(teacher, noise):
     assert (score.splits_merged, score.wrong_merges) == (15, 0)
     assert score.moved_returned >= score.moved.planted / 2
     assert score.copies.found == 40
-    assert calibration.labels.noise == pytest.approx(noise, abs=0.05)
-    assert calibration.labels.same_person == pytest.approx(teacher[2], abs=0.02)
+    assert calibration.thresholds["noise"] == pytest.approx(noise, abs=0.05)
+    assert calibration.thresholds["same_person"] == pytest.approx(teacher[2], abs=0.02)
 
 
 @pytest.mark.parametrize("noise", [0, 0.2, 0.5])
@@ -74,7 +73,7 @@ def test_a_weak_teacher_helps_and_merges_no_strangers(noise):
     assert score.wrong_merges == 0
 
 
-@pytest.mark.parametrize("people", [6, 200])
+@pytest.mark.parametrize("people", [8, 200])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_teacher_that_cannot_tell_people_apart_is_refused(people, seed):
     embeddings = directions(np.random.default_rng(seed), people * 8, 64)
@@ -109,7 +108,7 @@ def test_merges_do_not_chain_through_a_look_alike():
     labels = np.repeat([0, 1, 2], [30, 20, 25])
     faces = photograph(rng, np.array([first, normalise(first + last), last])[labels])
     decisions, calibration = clean(*with_background(rng, faces, labels))
-    assert first @ normalise(first + last) > calibration.matches.merge > first @ last
+    assert first @ normalise(first + last) > calibration.thresholds["merge"] > first @ last
     ends = [set(decisions.identities[:75][(labels == end) & decisions.kept[:75]]) for end in (0, 2)]
     assert not ends[0] & ends[1]
     assert set(decisions.reasons[30:50]) == {Reason.MERGED}
@@ -142,7 +141,7 @@ def test_a_hard_face_with_no_neighbour_is_kept_if_it_fits_the_centre():
     centre, away = directions(rng, 2)
     faces = np.vstack([normalise(centre + 2.5 * away), photograph(rng, np.tile(centre, (8, 1)))])
     decisions, calibration = clean(*with_background(rng, faces, np.zeros(9, np.int64)))
-    assert (faces[1:] @ faces[0]).max() < calibration.labels.neighbour
+    assert (faces[1:] @ faces[0]).max() < calibration.thresholds["neighbour"]
     assert decisions.reasons[0] == Reason.KEPT
 
 
@@ -194,22 +193,6 @@ def test_held_out_faces_set_no_threshold_and_stay_frozen():
     assert np.array_equal(second.rounds, np.where(held_out, 1, 2))
 
 
-def test_held_out_faces_do_not_decide_which_training_faces_are_final_copies():
-    embeddings, planting = noisy_set(CONE, 0)
-    roles = planting.labels % 3
-    training = roles == Role.TRAIN
-    first, second = np.flatnonzero(planting.labels == planting.labels[training][0])[:2]
-    embeddings[second] = photograph(np.random.default_rng(0), embeddings[[first]], same=0.992)
-    embeddings[~training] = directions(np.random.default_rng(1), np.sum(~training), 48)
-
-    def copies(roles):
-        undecided = Decisions.undecided(planting.labels, 1)
-        final = drop_final_copies(embeddings, None, undecided, CleanConfig(), roles)
-        return np.sum(final.reasons[[first, second]] == Reason.DUPLICATE)
-
-    assert (copies(roles), copies(None)) == (0, 1)
-
-
 def test_a_held_out_person_is_removed_from_training_under_any_label():
     rng = np.random.default_rng(0)
     faces = photograph(rng, np.tile(directions(rng, 1), (16, 1)))
@@ -229,5 +212,5 @@ def test_look_alikes_among_many_strangers_are_not_a_person_but_a_true_minority_i
     centres = [relatives, directions(rng, 92), np.tile(person, (8, 1)), directions(rng, 92)]
     faces = photograph(rng, np.concatenate(centres))
     decisions, calibration = clean(*with_background(rng, faces, np.repeat([0, 1], 100)))
-    assert np.median(faces[:8] @ faces[:8].T) > calibration.labels.neighbour
+    assert np.median(faces[:8] @ faces[:8].T) > calibration.thresholds["neighbour"]
     assert np.flatnonzero(decisions.kept[:200]).tolist() == list(range(100, 108))

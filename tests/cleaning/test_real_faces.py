@@ -35,7 +35,9 @@ def demo(tmp_path_factory, offline_pack):
 
 def clean_fully(faces, embeddings, roles):
     decisions, calibration = cast_round(faces, embeddings, roles, CleanConfig(), 1, None)
-    decisions = deduplicate(faces, embeddings, decisions, DeduplicateConfig())
+    decisions = deduplicate(
+        faces, embeddings, decisions, DeduplicateConfig(), calibration.metrics()
+    )
     return remove_overlap(embeddings, decisions, roles, calibration.metrics())
 
 

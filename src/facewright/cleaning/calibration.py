@@ -1,13 +1,13 @@
 """A round's thresholds, and the distributions that they came from."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from facewright.arrays import FloatArray
-
-_BINS = 60
+from facewright.cleaning.centres import PLAIN_MEANS
+from facewright.similarity.spread import histogram
 
 
 @dataclass(frozen=True)
@@ -54,23 +54,34 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """All that was derived from one teacher's scores on the training faces."""
+    """What a round held a teacher's scores against."""
 
-    labels: LabelThresholds
-    matches: MatchThresholds
+    thresholds: Mapping[str, float]
     evidence: list[Evidence]
+    origin: Literal["derived", "stored", "paper"]
 
     def metrics(self) -> dict[str, float]:
-        """Give every threshold by name."""
-        return asdict(self.labels) | asdict(self.matches)
+        """Give every threshold by name, and 1 for `stored` or `paper` if they came from there."""
+        origins = {name: float(name == self.origin) for name in ("stored", "paper")}
+        return {**self.thresholds, **origins}
 
     def histograms(self) -> dict[str, dict[str, Any]]:
         """Bin each kind of score, with its thresholds as marks."""
-        metrics, histograms = self.metrics(), {}
-        for title, series, names in self.evidence:
-            marks = {name: metrics[name] for name in names}
-            span = np.concatenate([*series.values(), list(marks.values())])
-            edges = np.histogram_bin_edges(span, _BINS)
-            counts = {name: np.histogram(of, edges)[0].tolist() for name, of in series.items()}
-            histograms[title] = {"edges": edges.tolist(), "series": counts, "marks": marks}
-        return histograms
+        return {
+            title: histogram(series, {name: self.thresholds[name] for name in marks})
+            for title, series, marks in self.evidence
+        }
+
+
+def calibration_note(metrics: Mapping[str, float]) -> str | None:
+    """Say where a round's thresholds came from, unless it was from the faces themselves."""
+    if metrics.get("stored"):
+        return "the recogniser's stored ones, as there are too few people to derive them from"
+    return "the fixed ones of the paper's recipe" if metrics.get("paper") else None
+
+
+def overlap_thresholds(metrics: Mapping[str, float]) -> tuple[float, float, float]:
+    """Give `same_person` for centres, and the scores above which an identity or a face overlaps."""
+    if metrics.get("paper"):
+        return PLAIN_MEANS, metrics["overlap"], math.inf
+    return metrics["same_person"], metrics["look_alike"], metrics["move"]

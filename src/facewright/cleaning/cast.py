@@ -5,20 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from facewright.arrays import BoolArray, Embeddings, IntArray
+from facewright.cleaning.calibrated import clean_calibrated
 from facewright.cleaning.calibration import Calibration
-from facewright.cleaning.centres import Centres
-from facewright.cleaning.config import MIN_FACES, CleanConfig
+from facewright.cleaning.config import CleanConfig
 from facewright.cleaning.decisions import Decisions, Reason
-from facewright.cleaning.duplicates import CopyFinder, Photos
-from facewright.cleaning.inter_class import merge_labels, move_faces
-from facewright.cleaning.intra_class import clean_labels
+from facewright.cleaning.duplicates import Photos
+from facewright.cleaning.overrides import NO_OVERRIDES, Overrides
+from facewright.cleaning.paper import clean_as_published
+from facewright.cleaning.round import Round
 from facewright.cleaning.split import Role
-from facewright.cleaning.thresholds import calibrate_labels, calibrate_matches, require_labels
 from facewright.data.faceset import FaceSet
 from facewright.errors import UserError
 from facewright.similarity.blocks import BLOCK
-from facewright.similarity.groups import Groups
-from facewright.similarity.order import content_order, groups_in_order
+from facewright.similarity.order import content_order
 
 
 class CastRound(NamedTuple):
@@ -35,6 +34,9 @@ def cast_round(
     config: CleanConfig,
     round_number: int,
     previous: Decisions | None,
+    *,
+    recogniser: str | None = None,
+    overrides: Overrides = NO_OVERRIDES,
 ) -> CastRound:
     """Clean a FaceSet from its raw labels. Held-out faces keep their `previous` decisions."""
     return clean_embeddings(
@@ -45,6 +47,8 @@ def cast_round(
         roles=roles,
         round_number=round_number,
         previous=previous,
+        recogniser=recogniser,
+        overrides=overrides,
     )
 
 
@@ -57,46 +61,32 @@ def clean_embeddings(
     roles: IntArray | None = None,
     round_number: int = 1,
     previous: Decisions | None = None,
+    recogniser: str | None = None,
+    overrides: Overrides = NO_OVERRIDES,
 ) -> CastRound:
     """Clean labelled unit vectors, which are read a label at a time and may be memory-mapped.
 
-    Thresholds come from the TRAIN faces (all, without `roles`), and no face or label crosses from
-    one role to another. Without `photos`, a duplicate is compared with a row number. The order of
-    the rows decides nothing but which of two equal vectors stays.
+    Thresholds come from the TRAIN faces (all, without `roles`) or, if those are too few, from what
+    is stored for the `recogniser`'s fingerprint. No face or label crosses from one role to another.
+    Without `photos`, a duplicate is compared with a row number. The order of the rows decides
+    nothing but which of two equal vectors stays.
     """
     corrupt = _zero_rows(embeddings, len(labels))
-    order = content_order(embeddings)
-    roles = np.full(len(labels), Role.TRAIN) if roles is None else roles
-    training = roles == Role.TRAIN
+    # A slice of a plain array takes a fraction of the time of one of an np.memmap.
+    embeddings, labels = np.asarray(embeddings), overrides.labels(labels)
     decisions = Decisions.undecided(labels, round_number)
     decisions.record(np.flatnonzero(corrupt), Reason.CORRUPT)
-    to_clean = np.ones_like(training) if previous is None else training
-
-    def checkable(where: BoolArray, fewest: int = MIN_FACES) -> Groups:
-        return groups_in_order(labels, where & decisions.kept, order, fewest)
-
-    # Copies go first: a stranger with two copies would be a cluster.
-    raw = checkable(training)
-    require_labels(len(raw), "photos")
-    finder = CopyFinder.calibrated(embeddings, raw, photos, config)
-    finder.drop_copies(checkable(to_clean, fewest=2), decisions)
-
-    within = calibrate_labels(embeddings, checkable(training), config.min_samples)
-    clean_labels(embeddings, checkable(to_clean), decisions, within.thresholds, config.min_samples)
-
-    sides = [roles == role for role in np.unique(roles[to_clean])]
-    centres = [
-        Centres.of(embeddings, labels, side & decisions.verified, within.thresholds.same_person)
-        for side in sides
-    ]
-    calibration = calibrate_matches(embeddings, centres[Role.TRAIN], within)
-    for side, its_centres in zip(sides, centres, strict=True):
-        if config.merge:
-            merge_labels(its_centres, decisions, calibration)
-        if config.move:
-            move_faces(embeddings, side, decisions, calibration)
+    overrides.apply(decisions)
+    training = np.ones(len(labels), np.bool_) if roles is None else roles == Role.TRAIN
+    sides = [training]
+    if roles is not None and previous is None:
+        sides += [roles == role for role in np.unique(roles[~training])]
+    work = Round(embeddings, labels, content_order(embeddings), sides, decisions, config, overrides)
+    if config.paper:
+        calibration = clean_as_published(work, config.paper, round_number)
+    else:
+        calibration = clean_calibrated(work, photos, recogniser)
     decisions.unverify_small_identities()
-
     if previous is not None:
         decisions.restore(previous, where=~training)
     return CastRound(decisions, calibration)
@@ -111,7 +101,8 @@ def _zero_rows(embeddings: Embeddings, faces: int) -> BoolArray:
         )
     zero = np.empty(faces, np.bool_)
     for start in range(0, faces, BLOCK):
-        norms = np.linalg.norm(embeddings[start : start + BLOCK], axis=1)
+        block = embeddings[start : start + BLOCK]
+        norms = np.sqrt(np.vecdot(block, block))
         zero[start : start + BLOCK] = norms == 0
         fine = (np.abs(norms - 1) < 1e-2) | (norms == 0)
         if not fine.all():

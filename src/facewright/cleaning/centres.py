@@ -8,11 +8,14 @@ import numpy as np
 from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
 from facewright.cleaning.config import MIN_FACES
 from facewright.similarity.groups import Groups
-from facewright.similarity.order import content_order, groups_in_order
+from facewright.similarity.order import content_order
 from facewright.similarity.vectors import normalise
 
+PLAIN_MEANS = 1.0
+"""As `same_person`, leaves every centre at unit length."""
 
-def _reliability(sizes: IntArray | int, same_person: float) -> FloatArray:
+
+def reliability(sizes: IntArray | int, same_person: float) -> FloatArray:
     """Give the cosine expected between the mean of so many faces and the person's true centre."""
     return np.asarray((1 + (1 - same_person) / (same_person * sizes)) ** -0.5, np.float32)
 
@@ -23,7 +26,13 @@ def centre_scores(faces: Embeddings, members: BoolArray, same_person: float) -> 
     dots = faces @ total
     squared_norms = total @ total - members * (2 * dots - 1)
     cosines = (dots - members) / np.sqrt(np.maximum(squared_norms, 1e-6))
-    return np.asarray(cosines / _reliability(members.sum() - members, same_person), np.float32)
+    return np.asarray(cosines / reliability(members.sum() - members, same_person), np.float32)
+
+
+def _direction(embeddings: Embeddings, rows: IntArray) -> FloatArray:
+    faces = embeddings[rows]
+    # A sum's rounding depends on its order, which must not be that of the rows.
+    return normalise(faces[content_order(faces)].sum(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +52,26 @@ class Centres:
         cls, embeddings: Embeddings, identities: IntArray, where: BoolArray, same_person: float
     ) -> Self:
         """Average the faces under a mask. `same_person` is the median cosine within a person."""
-        groups = groups_in_order(identities, where, content_order(embeddings), MIN_FACES)
+        groups = Groups.of(identities, where, MIN_FACES)
         vectors = np.empty((len(groups), embeddings.shape[1]), np.float32)
         for group, rows in enumerate(groups):
-            vectors[group] = normalise(embeddings[rows].sum(axis=0))
-        vectors /= _reliability(groups.sizes, same_person)[:, None]
+            vectors[group] = _direction(embeddings, rows)
+        vectors /= reliability(groups.sizes, same_person)[:, None]
         return cls(groups, vectors)
+
+    def revised(
+        self, embeddings: Embeddings, identities: IntArray, where: BoolArray, same_person: float
+    ) -> Self:
+        """Give the centres after merges and drops, reading only the identities that changed."""
+        if not len(self):
+            return self
+        groups = Groups.of(identities, where, MIN_FACES)
+        places = self.places(groups.labels)
+        vectors = self.vectors[places]
+        for group in np.flatnonzero((places < 0) | (self.groups.sizes[places] != groups.sizes)):
+            rows = groups[group]
+            vectors[group] = _direction(embeddings, rows) / reliability(len(rows), same_person)
+        return type(self)(groups, vectors)
 
     def __len__(self) -> int:
         return len(self.vectors)

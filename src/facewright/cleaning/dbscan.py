@@ -47,10 +47,3 @@ def dbscan(faces: Embeddings, threshold: float, min_samples: int, block: int = B
         clusters[before ^ free] = cluster
         cluster += 1
     return clusters
-
-
-def largest_cluster(faces: Embeddings, threshold: float, min_samples: int) -> BoolArray:
-    """Mark the faces of the largest cluster, or none where there is no cluster."""
-    clusters = dbscan(faces, threshold, min_samples)
-    sizes = np.bincount(clusters[clusters != NOISE], minlength=1)
-    return np.asarray(clusters == sizes.argmax())

@@ -1,15 +1,14 @@
 """Copies of one photo within an identity: proposed by embeddings, confirmed on pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from facewright.arrays import Crops, Embeddings, IntArray
-from facewright.cleaning.config import DeduplicateConfig
+from facewright.arrays import BoolArray, Crops, Embeddings, IntArray
+from facewright.cleaning.config import CopyConfig
 from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.pixels import pixel_difference
-from facewright.cleaning.split import Role
 from facewright.cleaning.thresholds import scores_across_labels
 from facewright.data.faceset import FaceSet
 from facewright.progress import progress
@@ -37,74 +36,87 @@ class Photos:
 
 @dataclass(frozen=True, eq=False)
 class CopyFinder:
-    """Finds copies under one teacher. With no photos, only all but equal embeddings are copies."""
+    """Finds copies under one teacher. With no photos, the threshold alone decides."""
 
     embeddings: Embeddings
     photos: Photos | None
-    config: DeduplicateConfig
+    config: CopyConfig
     threshold: float
-    """The cosine under which two faces are not copies."""
+    """The cosine up to which two faces are not copies."""
+    on_pixels: bool = True
 
     @classmethod
     def calibrated(
-        cls, embeddings: Embeddings, on: Groups, photos: Photos | None, config: DeduplicateConfig
+        cls, embeddings: Embeddings, strangers: float, photos: Photos | None, config: CopyConfig
     ) -> "CopyFinder":
-        """Scale the threshold to the strangers among two or more labels."""
-        distance = 1 - float(np.median(scores_across_labels(embeddings, on)))
+        """Scale the threshold to the median cosine of strangers."""
         share = _WORTH_COMPARING if photos else _COPY_WITHOUT_PIXELS
-        return cls(embeddings, photos, config, 1 - share * distance)
+        return cls(embeddings, photos, config, 1 - share * (1 - strangers))
 
     def drop_copies(self, groups: Groups, decisions: Decisions) -> None:
-        """Record all but the first of each group's copies as duplicates."""
+        """Record all but the first of each group's copies as duplicates.
+
+        A person who keeps a copy says that it is none, so its original stays too.
+        """
+        chosen = decisions.by_person
         with progress("Finding copies", len(groups.rows), "faces") as advance:
             for rows in groups:
-                self._collapse(rows, decisions)
+                self._collapse(rows, chosen, decisions)
                 advance(len(rows))
 
-    def _collapse(self, rows: IntArray, decisions: Decisions) -> None:
+    def _collapse(self, rows: IntArray, chosen: BoolArray, decisions: Decisions) -> None:
         """Compare each face with its nearest, and again for as long as that removes any."""
         compared: set[tuple[int, int]] = set()
         while len(rows) > 1:
             faces = self.embeddings[rows]
-            best = nearest(faces, faces, skip=np.arange(len(rows)))
-            for at in np.flatnonzero(best.scores >= self.threshold):
-                first, second = rows[sorted((at, best.rows[at]))].tolist()
-                if (first, second) not in compared:
+            best = nearest(faces, faces, skip=np.arange(len(rows)), above=self.threshold)
+            close = np.flatnonzero(best.scores > self.threshold)
+            for at in close:
+                pair = rows[sorted((at, best.rows[at]))].tolist()
+                first, second = pair[::-1] if chosen[pair[0]] else pair
+                if (first, second) not in compared and not chosen[second]:
                     compared.add((first, second))
                     self._compare(first, second, best.scores[at], decisions)
-            distinct = decisions.reasons[rows] != Reason.DUPLICATE
+            distinct = decisions.reasons[rows[close]] != Reason.DUPLICATE
             if distinct.all():
                 return
-            rows = rows[distinct]
+            rows = rows[close[distinct]]
 
     def _compare(self, first: int, second: int, cosine: float, decisions: Decisions) -> None:
         copy = np.array([second])
-        if self.photos is None:
-            decisions.record(copy, Reason.DUPLICATE, cosine, self.threshold, first)
+        original = self.photos.face_ids[first] if self.photos else first
+        if self.photos is None or not self.on_pixels:
+            decisions.record(copy, Reason.DUPLICATE, cosine, self.threshold, original)
             return
         difference = pixel_difference(*self.photos.crops(np.array([first, second])))
         if difference <= (most := self.config.copy_difference):
-            decisions.record(copy, Reason.DUPLICATE, difference, most, self.photos.face_ids[first])
+            decisions.record(copy, Reason.DUPLICATE, difference, most, original)
 
 
 def drop_final_copies(
     embeddings: Embeddings,
     photos: Photos | None,
     decisions: Decisions,
-    config: DeduplicateConfig,
-    roles: IntArray | None = None,
+    config: CopyConfig,
+    calibration_metrics: Mapping[str, float] | IntArray | None = None,
 ) -> Decisions:
     """Drop copies within each final identity, such as those that merges and moves brought in.
 
-    The threshold comes from the TRAIN faces (all, without `roles`).
+    `calibration_metrics` must come from the teacher that made `embeddings`.
     """
+    if not isinstance(calibration_metrics, Mapping):
+        across = scores_across_labels(embeddings, Groups.of(decisions.identities, decisions.kept))
+        calibration_metrics = {"strangers": float(np.median(across))}
+    if calibration_metrics.get("paper"):
+        threshold = calibration_metrics["duplicate"]
+        finder = CopyFinder(embeddings, photos, config, threshold, on_pixels=False)
+    else:
+        finder = CopyFinder.calibrated(embeddings, calibration_metrics["strangers"], photos, config)
     revised = decisions.copy()
     # Of two copies, one that was filed under the right label stays.
     order = np.lexsort((content_keys(embeddings), decisions.reasons))
-    identities = groups_in_order(decisions.identities, decisions.kept, order)
-    training = decisions.kept if roles is None else decisions.kept & (roles == Role.TRAIN)
-    sample = groups_in_order(decisions.identities, training, order)
-    CopyFinder.calibrated(embeddings, sample, photos, config).drop_copies(identities, revised)
+    identities = groups_in_order(decisions.identities, decisions.kept, order, fewest=2)
+    finder.drop_copies(identities, revised)
     revised.unverify_small_identities()
     return revised
 
@@ -113,8 +125,8 @@ def deduplicate(
     faces: FaceSet,
     embeddings: Embeddings,
     decisions: Decisions,
-    config: DeduplicateConfig,
-    roles: IntArray | None = None,
+    config: CopyConfig,
+    calibration_metrics: Mapping[str, float] | IntArray | None = None,
 ) -> Decisions:
     """Drop the copies that are left in a cleaned FaceSet."""
-    return drop_final_copies(embeddings, Photos.of(faces), decisions, config, roles)
+    return drop_final_copies(embeddings, Photos.of(faces), decisions, config, calibration_metrics)

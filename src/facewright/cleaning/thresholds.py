@@ -3,17 +3,18 @@
 Every constant here is a count, a share or a number of standard deviations. None is a cosine.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from facewright.arrays import Embeddings, FloatArray, IntArray
-from facewright.cleaning.calibration import Calibration, Evidence, LabelThresholds, MatchThresholds
+from facewright.cleaning.calibration import Evidence, LabelThresholds, MatchThresholds
 from facewright.cleaning.centres import Centres, centre_scores
-from facewright.cleaning.config import MIN_FACES, MIN_LABELS
-from facewright.cleaning.dbscan import largest_cluster
+from facewright.cleaning.clustering import largest_cluster
+from facewright.cleaning.config import MIN_FACES, MIN_LABELS, CleanConfig
 from facewright.errors import UserError
 from facewright.similarity.groups import Groups
+from facewright.similarity.order import content_keys
 from facewright.similarity.search import nearest
 from facewright.similarity.spread import Mixture, Spread
 
@@ -32,7 +33,7 @@ _LOOK_ALIKE_DEVIATIONS = 4.0
 class LabelCalibration(NamedTuple):
     """The thresholds within labels, with the scores of faces against centres behind them."""
 
-    thresholds: LabelThresholds
+    labels: LabelThresholds
     to_centres: Mixture
     evidence: list[Evidence]
 
@@ -60,31 +61,63 @@ def scores_across_labels(embeddings: Embeddings, groups: Groups) -> FloatArray:
     return np.asarray((faces @ faces.T)[owners[:, None] < owners])
 
 
-def _pair_mixture(within: FloatArray, across: FloatArray) -> Mixture:
-    pairs = Mixture.unmix(within, across)
-    standing_out = np.mean(within > np.quantile(across, 0.95))
-    if standing_out < _LEAST_STANDING_OUT or pairs.separation < _LEAST_SEPARATION:
-        raise UserError(
+def _sample(embeddings: Embeddings, groups: Groups) -> list[Embeddings]:
+    sampled = _evenly(np.arange(len(groups)), _SAMPLED_LABELS)
+    return [embeddings[_evenly(groups[group], _SAMPLED_PER_LABEL)] for group in sampled]
+
+
+class PairScores(NamedTuple):
+    """Sampled cosines of two faces with one label, and of two with different labels."""
+
+    within: FloatArray
+    across: FloatArray
+
+    @classmethod
+    def of(cls, embeddings: Embeddings, groups: Groups) -> Self:
+        """Sample one or more labels."""
+        within = [(of @ of.T)[np.triu_indices(len(of), 1)] for of in _sample(embeddings, groups)]
+        return cls(np.concatenate(within), scores_across_labels(embeddings, groups))
+
+    def evidence(self, *marks: str) -> Evidence:
+        """Name the scores for the report."""
+        series = {"same label": self.within, "other label": self.across}
+        return Evidence("Face to face", series, marks)
+
+    def alike(self) -> UserError:
+        """Say that these scores do not tell people apart."""
+        return UserError(
             "The recogniser cannot tell these people apart: photos with one label score "
-            f"{np.median(within):.3f} at the median, and strangers {np.median(across):.3f}. "
+            f"{np.median(self.within):.3f} at the median, and strangers "
+            f"{np.median(self.across):.3f}. "
             "Check that each label is mostly one person, or use a better recogniser."
         )
-    return pairs
+
+    def unmix(self) -> Mixture:
+        """Find the scores of one person and of strangers, or stop if they are much the same."""
+        pairs = Mixture.unmix(self.within, self.across)
+        standing_out = np.mean(self.within > np.quantile(self.across, 0.95))
+        if standing_out < _LEAST_STANDING_OUT or pairs.separation < _LEAST_SEPARATION:
+            raise self.alike()
+        return pairs
 
 
-def calibrate_labels(embeddings: Embeddings, groups: Groups, min_samples: int) -> LabelCalibration:
+def rival_scores(centres: Centres) -> FloatArray:
+    """Sample the scores of centres with their nearest other centre."""
+    probes = _evenly(np.arange(len(centres)), _PROBES)
+    return nearest(centres.vectors[probes], centres.vectors, skip=probes).scores
+
+
+def calibrate_labels(
+    embeddings: Embeddings, groups: Groups, config: CleanConfig
+) -> LabelCalibration:
     """Derive the thresholds within labels, from a sample of labels whose copies are gone."""
-    require_labels(len(groups), "distinct photos")
-    sampled = _evenly(np.arange(len(groups)), _SAMPLED_LABELS)
-    sample = [embeddings[_evenly(groups[group], _SAMPLED_PER_LABEL)] for group in sampled]
-    within = np.concatenate([(of @ of.T)[np.triu_indices(len(of), 1)] for of in sample])
-    across = scores_across_labels(embeddings, groups)
-    pairs = _pair_mixture(within, across)
+    scores = PairScores.of(embeddings, groups)
+    pairs = scores.unmix()
     same_person = pairs.same.at(0)
     # DBSCAN chains, so its radius is well inside the boundary; the centre wins back hard faces.
     neighbour = pairs.same.at(-pairs.separation / 2)
 
-    clusters = [(of, largest_cluster(of, neighbour, min_samples)) for of in sample]
+    clusters = [(of, largest_cluster(of, neighbour, config)) for of in _sample(embeddings, groups)]
     clusters = [(of, members) for of, members in clusters if members.sum() >= MIN_FACES]
     require_labels(len(clusters), "photos that agree")
     own = np.concatenate([centre_scores(of, members, same_person) for of, members in clusters])
@@ -107,7 +140,7 @@ def calibrate_labels(embeddings: Embeddings, groups: Groups, min_samples: int) -
         minority=to_centres.same.at(_MINORITY_DEVIATIONS),
     )
     evidence = [
-        Evidence("Face to face", {"same label": within, "other label": across}, ("neighbour",)),
+        scores.evidence("neighbour"),
         Evidence("Face to centre", {"own label": own, "other label": others}, ("member", "move")),
     ]
     return LabelCalibration(thresholds, to_centres, evidence)
@@ -115,14 +148,15 @@ def calibrate_labels(embeddings: Embeddings, groups: Groups, min_samples: int) -
 
 def calibrate_matches(
     embeddings: Embeddings, centres: Centres, within: LabelCalibration
-) -> Calibration:
+) -> tuple[MatchThresholds, Evidence]:
     """Derive the thresholds between labels, from how close the nearest other person comes."""
     require_labels(len(centres), "photos that agree")
-    to_centres, member = within.to_centres, within.thresholds.member
+    to_centres, member = within.to_centres, within.labels.member
     probes = _evenly(np.arange(len(centres)), _PROBES)
-    faces = embeddings[centres.groups.rows[centres.groups.bounds[probes]]]
+    labels = (embeddings[centres.groups[probe]] for probe in probes)
+    faces = np.array([of[content_keys(of).argmin()] for of in labels])
     face_rivals = nearest(faces, centres.vectors, skip=probes).scores
-    centre_rivals = nearest(centres.vectors[probes], centres.vectors, skip=probes).scores
+    centre_rivals = rival_scores(centres)
     # A few people understate how much strangers vary.
     width = to_centres.strangers.width * len(centres) / (len(centres) - 1)
 
@@ -140,5 +174,4 @@ def calibrate_matches(
         merge=(look_alike + 1) / 2,
     )
     series = {"nearest other label": centre_rivals}
-    evidence = Evidence("Centre to centre", series, ("look_alike", "merge"))
-    return Calibration(within.thresholds, thresholds, [*within.evidence, evidence])
+    return thresholds, Evidence("Centre to centre", series, ("look_alike", "merge"))

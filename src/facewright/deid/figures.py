@@ -4,17 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
+from facewright.arrays import BoolArray, Embeddings, IntArray
 from facewright.deid.inspection import Inspection
 from facewright.deid.linkage import Shares, impostor_pairs, link, per_person
 from facewright.evaluation.rates import allowed_errors
+from facewright.similarity.spread import histogram
 
 LOOKALIKE_SHARE = 0.05
 """A face impersonates somebody if it is nearer to them than all but this share of the originals
 are to their nearest stranger."""
 
 _RARE = 0.999
-_BINS = 60
 
 
 class Measurements(NamedTuple):
@@ -27,13 +27,6 @@ class Measurements(NamedTuple):
 def _usable_rate(wanted: float, pairs: int) -> float:
     """Give `wanted`, or the smallest rate that lets one pair through if that is larger."""
     return wanted if allowed_errors(wanted, pairs) else 1 / max(pairs, 1)
-
-
-def _histogram(series: dict[str, FloatArray]) -> dict[str, Any]:
-    finite = {name: scores[np.isfinite(scores)] for name, scores in series.items()}
-    edges = np.histogram_bin_edges(np.concatenate(list(finite.values())).astype(float), _BINS)
-    counts = {name: np.histogram(scores, edges)[0].tolist() for name, scores in finite.items()}
-    return {"edges": edges.tolist(), "series": counts, "marks": {}}
 
 
 def measure(
@@ -90,7 +83,7 @@ def measure(
     }
     among = {"originals": before.genuine, "released faces": after.genuine}
     histograms = {
-        "Released faces against the originals": _histogram(scores),
-        "Two faces of one person": _histogram(among),
+        "Released faces against the originals": histogram(scores, {}),
+        "Two faces of one person": histogram(among, {}),
     }
     return Measurements(figures, histograms)

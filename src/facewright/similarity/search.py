@@ -48,15 +48,17 @@ def nearest(
     *,
     rows: IntArray | None = None,
     skip: IntArray | None = None,
+    above: float = -np.inf,
     size: int = BLOCK,
 ) -> Nearest:
     """Find each query's best gallery row, other than its row in `skip`.
 
     With `rows`, only those queries are searched for, and only a block of them is read at a time.
+    Rows that do not score `above` a threshold count as absent, which makes a large search quicker.
     """
     count = len(queries if rows is None else rows)
     found = np.zeros(count, np.int64)
-    best, second = np.full((2, count), -np.inf, np.float32)
+    best, second = np.full((2, count), above, np.float32)
     screen = _screen(gallery, count, size)
     for span in spans(0, count, size):
         block = queries[span if rows is None else rows[span]]
@@ -73,6 +75,7 @@ def nearest(
             second[at] = np.max([second[at], scores.max(axis=1), np.minimum(top, best[at])], 0)
             found[at] = np.where(top > best[at], winners[1] + columns.start, found[at])
             best[at] = np.maximum(top, best[at])
+    best[best <= above], second[second <= above] = -np.inf, -np.inf
     return Nearest(found, best, second)
 
 

@@ -1,7 +1,7 @@
 """Robust summaries of score distributions, from which thresholds are read."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,15 @@ _QUARTILES = [0.25, 0.5, 0.75]
 _NARROWEST = 1e-3
 _MOST_NOISE = 0.95
 _ALMOST_ONE = 1 - 1e-6
+_BINS = 60
+
+
+def histogram(series: dict[str, FloatArray], marks: dict[str, float]) -> dict[str, Any]:
+    """Count the finite scores of each series, in shared bins that also span the marks."""
+    finite = {name: scores[np.isfinite(scores)] for name, scores in series.items()}
+    edges = np.histogram_bin_edges(np.concatenate([*finite.values(), [*marks.values()]]), _BINS)
+    counts = {name: np.histogram(scores, edges)[0].tolist() for name, scores in finite.items()}
+    return {"edges": edges.tolist(), "series": counts, "marks": marks}
 
 
 def _fisher(scores: FloatArray) -> FloatArray:

@@ -1,0 +1,51 @@
+"""Thresholds stored by recogniser, for sets with too few people to derive their own."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from facewright.arrays import Embeddings
+from facewright.cleaning.calibration import Evidence, LabelThresholds, MatchThresholds
+from facewright.cleaning.config import MIN_FACES, MIN_LABELS, CleanConfig
+from facewright.cleaning.thresholds import PairScores
+from facewright.errors import UserError
+from facewright.similarity.groups import Groups
+
+FILE = Path(__file__).with_suffix(".json")
+
+
+class Stored(NamedTuple):
+    """What was derived from a recogniser's scores on a large set."""
+
+    labels: LabelThresholds
+    matches: MatchThresholds
+
+    def evidence(self, embeddings: Embeddings, groups: Groups) -> list[Evidence]:
+        """Sample the scores of a small set, and stop if its strangers pass for neighbours."""
+        scores = PairScores.of(embeddings, groups)
+        # Two labels may well be one person.
+        if len(groups) >= MIN_LABELS and np.median(scores.across) >= self.labels.neighbour:
+            raise scores.alike()
+        return [scores.evidence("neighbour")]
+
+
+def stored_if_needed(people: int, recogniser: str | None, config: CleanConfig) -> Stored | None:
+    """Give the thresholds stored for this fingerprint, unless `people` are enough to derive them.
+
+    `people` counts the labels with three or more photos. Raises UserError if neither will do.
+    """
+    if config.paper or people >= config.min_people:
+        return None
+    found = f"Cleaning found {people} people, besides any held out, with {MIN_FACES} or more photos"
+    if not people:
+        raise UserError(f"{found}. Add photos, and check that a label names a person, not a photo.")
+    if entry := json.loads(FILE.read_bytes()).get(recogniser):
+        return Stored(LabelThresholds(**entry["labels"]), MatchThresholds(**entry["matches"]))
+    rough = f", or accept rough thresholds with clean.min_people={people}"
+    raise UserError(
+        f"{found}, and needs {config.min_people} to learn what the recogniser's scores mean, as "
+        "no thresholds are stored for it. Add people, or clean the photos with the offline pack"
+        f"{rough if people >= MIN_LABELS else ''}."
+    )
