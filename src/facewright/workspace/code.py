@@ -27,7 +27,7 @@ def _imports(source: bytes) -> frozenset[str]:
 
 
 def stage_files(stage: str, package: Path = PACKAGE) -> list[Path]:
-    """List a stage's module, all that it imports from Facewright, and their templates."""
+    """List a stage's module, all that it imports from Facewright, and their templates and data."""
     modules, waiting = set(), [f"tasks.{stage}"]
     while waiting:
         module = waiting.pop()
@@ -39,7 +39,8 @@ def stage_files(stage: str, package: Path = PACKAGE) -> list[Path]:
     files = [_file(package, module) for module in modules]
     # A module keeps its templates in a folder named after it.
     templates = [path for file in files for path in file.parent.glob(f"{file.stem}_templates/*")]
-    return sorted(files + templates)
+    data = [path for file in files if (path := file.with_suffix(".json")).is_file()]
+    return sorted(files + templates + data)
 
 
 def code_hash(stage: str, package: Path = PACKAGE) -> str:
