@@ -8,7 +8,6 @@ import numpy as np
 from facewright.cleaning.split import Role
 from facewright.evaluation.config import EvaluateConfig
 from facewright.evaluation.latency import measure_latency
-from facewright.reports.findings import prefixed
 from facewright.tasks.dataset import MODEL, Dataset
 from facewright.tasks.stage import StageRun
 
@@ -18,6 +17,4 @@ def run(stage: StageRun) -> None:
     faces = dataset.cleaned(dataset.verified(Role.TEST))
     crops = faces.crops(np.arange(min(len(faces), config.latency_images)))
     latency = measure_latency(stage.pack(), stage.dep("model") / MODEL, crops, config)
-    metrics = {"median_ms": latency.median_ms, "p95_ms": latency.p95_ms}
-    track = {"track": latency.track} if latency.track else {}
-    stage.record(metrics | track | prefixed("step_ms", latency.steps_ms), cpu=latency.cpu)
+    stage.record(latency.metrics(), cpu=latency.cpu, pinned=latency.pinned)

@@ -30,6 +30,9 @@ def test_the_median_after_warm_up_earns_the_track(offline_pack, orl_faces, detec
     assert result.steps_ms == pytest.approx(
         {"detection": detection, "alignment": 1, "embedding": 2, "matching": 0.5}
     )
+    assert result.pair_median_ms == pytest.approx(2 * detection + 56.5)
+    assert result.metrics()["step_p95_ms/detection"] == pytest.approx(detection + 90)
+    assert result.metrics().get("track") == track
     assert result.cpu
     assert json.loads(json.dumps(result.to_json())) == result.to_json()
 

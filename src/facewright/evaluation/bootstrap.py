@@ -1,42 +1,19 @@
-"""Error rates under resampling of identities. Pairs that share a person are not independent."""
+"""Intervals from resampling identities. Pairs that share a person are not independent."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, stdtrit
 
 from facewright.arrays import FloatArray, IntArray
+from facewright.evaluation.pair_scores import PairScores
+from facewright.evaluation.resampling import Resampled
 from facewright.evaluation.result import Estimate
-from facewright.evaluation.scoring import PairScores
 
-
-def resampled_fnmr(
-    pairs: PairScores, rates: Sequence[float], weights: FloatArray, resamples: int, seed: int
-) -> NDArray[np.float64]:
-    """Give the FNMR of each resample at each FMR, at the resample's own thresholds.
-
-    `weights` gives the weight of each genuine pair of each person, zero for one who has none.
-    The draws depend only on the seed and the identities, so two models' rows are paired. A draw
-    without both kinds of pair is drawn again; the set itself must have both.
-    """
-    random = np.random.default_rng(seed)
-    faces, impostors = pairs.faces_per_person.astype(np.float64), pairs.impostors
-    thresholds = np.append(impostors.scores, np.float32(-np.inf))
-    fnmr: list[NDArray[np.float64]] = []
-    while len(fnmr) < resamples:
-        drawn = np.bincount(random.integers(len(faces), size=len(faces)), minlength=len(faces))
-        # Two copies of one person are not each other's impostors.
-        impostor_pairs = ((drawn @ faces) ** 2 - drawn**2 @ faces**2) / 2
-        if not impostor_pairs or not drawn @ weights:
-            continue
-        copies = drawn.take(impostors.first) * drawn.take(impostors.second) * impostors.stands_for
-        allowed = np.multiply(rates, impostor_pairs)
-        at = np.searchsorted(copies.cumsum(), allowed, side="right")
-        refused = np.searchsorted(pairs.genuine, thresholds[at], side="right")
-        fnmr.append(pairs.share_refused(refused, (drawn * weights).astype(np.float32)))
-    return np.array(fnmr)
+_DRAWS_PER_BATCH, _RESAMPLES_PER_BATCH = 1 << 23, 500
 
 
 def critical_value(tail: float, people: float) -> float:
@@ -52,6 +29,28 @@ def identity_draws(people: int, resamples: int, data: str) -> Iterator[IntArray]
     random = np.random.default_rng(int(data, 16))
     for _ in range(resamples):
         yield np.bincount(random.integers(max(people, 1), size=people), minlength=people)
+
+
+def draw_batches(people: int, resamples: int, data: str) -> Iterator[FloatArray]:
+    """Yield the resamples as (people, some) multiplicities, few enough to hold."""
+    draws = identity_draws(people, resamples, data)
+    size = min(_DRAWS_PER_BATCH // (people + 1) + 1, _RESAMPLES_PER_BATCH)
+    while batch := list(islice(draws, size)):
+        yield np.ascontiguousarray(np.array(batch, np.float32).T)
+
+
+def resampled_fnmr(
+    pairs: PairScores, rates: Sequence[float], weights: FloatArray, resamples: int, seed: int
+) -> NDArray[np.float64]:
+    """Give the (resamples, rates) FNMR, at each resample's own thresholds.
+
+    `weights` gives the weight of each genuine pair of each person, zero for one who has none.
+    The draws depend only on the seed and the identities, so two models' rows are paired. A draw
+    without both kinds of pair is left out.
+    """
+    batches = (Resampled(pairs, x) for x in draw_batches(len(weights), resamples, f"{seed:x}"))
+    fnmr = np.hstack([batch.fnmr(batch.thresholds(rates), weights) for batch in batches]).T
+    return np.asarray(fnmr[~np.isnan(fnmr).any(axis=1)])
 
 
 def effective_people(trials_per_person: ArrayLike) -> float:

@@ -4,6 +4,8 @@ from pydantic import Field
 
 from facewright.config import Config
 
+TRACKS_MS = (100, 500, 1000)
+
 
 class EvaluateConfig(Config):
     """How a recogniser is measured on held-out people."""
@@ -12,8 +14,10 @@ class EvaluateConfig(Config):
     """Bootstrap resamples of the identities behind each interval."""
     confidence: float = Field(0.95, ge=0.5, le=0.999)
     """The confidence level of the intervals."""
-    seed: int = Field(0, ge=0)
-    """The seed of the resampling."""
+    min_group_people: int = Field(5, ge=2, le=10_000)
+    """A group with fewer people who have two faces stays out of the fairness summaries."""
+    synthetic_masks: bool = False
+    """Draw a mask on every second face, and score those against the others as a subset."""
     latency_images: int = Field(50, ge=1, le=10_000)
     """Images timed for the FRUITS latency, after a warm-up."""
 

@@ -1,16 +1,18 @@
 """What is kept of the impostor scores as their blocks stream past."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from facewright.arrays import FloatArray, IntArray
-from facewright.similarity.blocks import Block
 
-_SCORES_PER_SORT = 1 << 21
-_PAIRS_PER_TIER = 8192
+_SCORES_PER_SORT = 1 << 20
+_PAIRS_PER_TIER = 4096
 _THINNING = 7
-"""Odd, so that a stride over a block visits all of its columns."""
+
+PeopleAt = Callable[[IntArray], IntArray]
+"""Gives the (2, pairs) people behind some places in an array of scores."""
 
 
 class RankCounter:
@@ -29,13 +31,16 @@ class RankCounter:
 
     def add(self, scores: FloatArray) -> None:
         """Take in a block of impostor scores."""
-        if self._settled == len(self._genuine):
-            return
-        # Several times faster than indexing with the mask, which branches on every element.
-        tail = np.compress(scores.ravel() >= self._genuine[self._settled], scores.ravel())
-        self._pending.append(tail)
-        self._pending_size += len(tail)
-        if self._pending_size >= max(_SCORES_PER_SORT, 4 * len(self._genuine)):
+        if self._settled < len(self._genuine):
+            # Several times faster than indexing with the mask, which branches on every element.
+            flat = scores.ravel()
+            self.add_tail(np.compress(flat >= self._genuine[self._settled], flat))
+
+    def add_tail(self, scores: FloatArray) -> None:
+        """Take in scores from which the low ones are already gone."""
+        self._pending.append(scores)
+        self._pending_size += len(scores)
+        if self._pending_size >= max(_SCORES_PER_SORT, 8 * len(self._genuine)):
             self.counts()
 
     def counts(self) -> IntArray:
@@ -48,6 +53,28 @@ class RankCounter:
             self._settled = int(np.count_nonzero(self._counts > self._limit))
             self._pending, self._pending_size = [], 0
         return self._counts
+
+
+class Highest:
+    """Keeps the `size` highest scores."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._held = size, 0
+        self._floor = -np.inf if size else np.inf
+        self._parts = [np.empty(0, np.float32)]
+
+    def add(self, scores: FloatArray) -> None:
+        """Take in some scores."""
+        self._parts.append(np.compress(scores > self._floor, scores))
+        self._held += len(self._parts[-1])
+        if self._held > 2 * self._size:
+            kept = np.partition(np.concatenate(self._parts), -self._size)[-self._size :].copy()
+            self._parts, self._held, self._floor = [kept], self._size, kept[0]
+
+    def descending(self) -> FloatArray:
+        """Give them, with minus infinity in the place of those that never came."""
+        padded = np.concatenate([*self._parts, np.full(self._size, -np.inf, np.float32)])
+        return np.sort(padded)[::-1][: self._size].copy()
 
 
 class ImpostorSample(NamedTuple):
@@ -63,56 +90,61 @@ class ImpostorSample(NamedTuple):
 class _Tier:
     """The highest-scoring of every `stride`-th pair."""
 
-    def __init__(self, stride: int) -> None:
-        self.stride, self._offset = stride, 0
-        self.floor = np.float32(-np.inf)
-        self.scores = np.empty(0, np.float32)
-        self.faces = np.empty((2, 0), np.int64)
+    def __init__(self, stride: int, floor: np.float32) -> None:
+        self.stride, self.floor, self._offset, self._held = stride, floor, 0, 0
+        self._scores, self._people = [np.empty(0, np.float32)], [np.empty((2, 0), np.int64)]
 
-    def add(self, block: Block) -> None:
-        seen = block.scores.ravel()[self._offset :: self.stride]
-        found = np.flatnonzero(seen > self.floor)
-        found = found[_highest(seen[found])]
-        rows, columns = np.divmod(self._offset + found * self.stride, block.scores.shape[1])
-        self._offset = (self._offset - block.scores.size) % self.stride
-        scores = np.concatenate([self.scores, seen[found]])
-        faces = np.hstack([self.faces, [rows + block.rows.start, columns + block.columns.start]])
-        keep = _highest(scores)
-        self.scores, self.faces = scores[keep], faces[:, keep]
-        if len(keep) == _PAIRS_PER_TIER:
-            self.floor = self.scores.min()
+    def add(self, scores: FloatArray, people_at: PeopleAt) -> None:
+        offset, self._offset = self._offset, (self._offset - len(scores)) % self.stride
+        seen = scores[offset :: self.stride]
+        if len(found := (seen > self.floor).nonzero()[0]):
+            if len(found) > _PAIRS_PER_TIER:
+                found = found[_highest(seen[found])]
+            self._scores.append(seen[found])
+            self._people.append(people_at(offset + found * self.stride))
+            self._held += len(found)
+            if self._held >= 2 * _PAIRS_PER_TIER:
+                self.kept()
+
+    def kept(self) -> tuple[FloatArray, IntArray]:
+        scores, people = np.concatenate(self._scores), np.hstack(self._people)
+        if len(scores) >= _PAIRS_PER_TIER:
+            keep = _highest(scores)
+            scores, people, self.floor = scores[keep], people[:, keep], scores[keep[0]]
+        self._scores, self._people, self._held = [scores], [people], len(scores)
+        return scores, people
 
 
 def _highest(scores: FloatArray) -> IntArray:
-    if len(scores) <= _PAIRS_PER_TIER:
-        return np.arange(len(scores))
     return np.argpartition(scores, -_PAIRS_PER_TIER)[-_PAIRS_PER_TIER:]
 
 
 class ImpostorSampler:
     """Samples pairs with a density that falls with their rank, for resampling at any rate."""
 
-    def __init__(self, pairs: int) -> None:
-        self._tiers = [_Tier(1)]
+    def __init__(self, pairs: int, floor: np.float32) -> None:
+        """Expect at most about `pairs` scores above `floor`, and ignore the others."""
+        self._floor, self._tiers = floor, [_Tier(1, floor)]
         while pairs // self._tiers[-1].stride >= _PAIRS_PER_TIER:
-            self._tiers.append(_Tier(self._tiers[-1].stride * _THINNING))
+            self._tiers.append(_Tier(self._tiers[-1].stride * _THINNING, floor))
 
-    def add(self, block: Block) -> None:
-        """Take in a block of impostor scores. Entries of minus infinity are not pairs."""
+    def add(self, scores: FloatArray, people_at: PeopleAt) -> None:
+        """Take in some impostor scores."""
         for tier in self._tiers:
-            tier.add(block)
+            tier.add(scores, people_at)
 
-    def sample(self, people: IntArray) -> ImpostorSample:
-        """Join the tiers, each from where the last one ends. `people` gives each face's person."""
-        scores, faces, strides = [], [], []
+    def sample(self) -> ImpostorSample:
+        """Join the tiers, each from where the last one ends."""
+        scores, people, strides = [], [], []
         ceiling = np.float32(np.inf)
         for tier in self._tiers:
-            floor = np.float32(-np.inf) if tier is self._tiers[-1] else min(tier.floor, ceiling)
-            keep = np.flatnonzero((tier.scores > floor) & (tier.scores <= ceiling))
-            keep = keep[np.argsort(-tier.scores[keep], kind="stable")]
-            scores.append(tier.scores[keep])
-            faces.append(tier.faces[:, keep])
+            held, of = tier.kept()
+            floor = self._floor if tier is self._tiers[-1] else min(tier.floor, ceiling)
+            keep = np.flatnonzero((held > floor) & (held <= ceiling))
+            keep = keep[np.argsort(-held[keep], kind="stable")]
+            scores.append(held[keep])
+            people.append(of[:, keep])
             strides.append(np.full(len(keep), tier.stride, np.int64))
             ceiling = floor
-        first, second = people[np.hstack(faces)]
+        first, second = np.hstack(people)
         return ImpostorSample(np.concatenate(scores), first, second, np.concatenate(strides))

@@ -16,14 +16,13 @@ import numpy as np
 
 from facewright.arrays import CROP_SIZE, Crops, Image
 from facewright.errors import UserError
-from facewright.evaluation.config import EvaluateConfig
+from facewright.evaluation.config import TRACKS_MS, EvaluateConfig
 from facewright.models.align import TEMPLATE, align
 from facewright.models.detect import load_detector
 from facewright.models.embed import Recogniser
 from facewright.models.packs import Pack
 from facewright.progress import progress
 
-_TRACKS_MS = (100, 500, 1000)
 _STEPS = ("detection", "alignment", "embedding", "matching")
 _WARM_UP = 3
 _FRAME_WH = (640, 480)
@@ -33,7 +32,7 @@ _CORNER = (np.array(_FRAME_WH) - _ZOOM * CROP_SIZE) / 2
 
 @dataclass(frozen=True)
 class Latency:
-    """Milliseconds per image."""
+    """Milliseconds per image, unless a name says per pair."""
 
     track: int | None
     """The tightest FRUITS budget that the median fits, if any."""
@@ -41,6 +40,10 @@ class Latency:
     p95_ms: float
     steps_ms: dict[str, float]
     """The median of each step."""
+    steps_p95_ms: dict[str, float]
+    pair_median_ms: float
+    """Two photos from detection to embedding, and one match."""
+    pair_p95_ms: float
     images: int
     missed_faces: int
     cpu: str
@@ -49,6 +52,12 @@ class Latency:
     def to_json(self) -> dict[str, Any]:
         """Give the result as plain lists and dicts."""
         return asdict(self)
+
+    def metrics(self) -> dict[str, float]:
+        """Give the figures under flat names. `track` is absent where none is earned."""
+        named = {"step_ms": self.steps_ms, "step_p95_ms": self.steps_p95_ms}
+        steps = {f"{name}/{step}": ms for name, of in named.items() for step, ms in of.items()}
+        return {name: x for name, x in vars(self).items() if type(x) in (int, float)} | steps
 
 
 def _cpu_name() -> str:
@@ -108,11 +117,15 @@ def measure_latency(pack: Pack, recogniser: Path, crops: Crops, config: Evaluate
             advance(1)
     steps_ms = 1000 * np.diff(clocks[_WARM_UP:])
     median, p95 = np.percentile(steps_ms.sum(axis=1), [50, 95]).tolist()
+    pairs_ms = steps_ms.sum(axis=1) + np.roll(steps_ms[:, :-1].sum(axis=1), 1)
     return Latency(
-        track=next((track for track in _TRACKS_MS if median <= track), None),
+        track=next((track for track in TRACKS_MS if median <= track), None),
         median_ms=median,
         p95_ms=p95,
         steps_ms=dict(zip(_STEPS, np.median(steps_ms, axis=0).tolist(), strict=True)),
+        steps_p95_ms=dict(zip(_STEPS, np.percentile(steps_ms, 95, axis=0).tolist(), strict=True)),
+        pair_median_ms=float(np.median(pairs_ms)),
+        pair_p95_ms=float(np.percentile(pairs_ms, 95)),
         images=config.latency_images,
         missed_faces=sum(missed[_WARM_UP:]),
         cpu=_cpu_name(),

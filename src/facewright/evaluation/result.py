@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -94,26 +94,37 @@ class Result:
             "unmeasured": self._unmeasured(),
         }
 
+    def to_record(self) -> dict[str, Any]:
+        """Give all but the replicates, as JSON can hold it. Lists of pairs keep their order."""
+        ends = {name: [x.value, x.low, x.high, x.people] for name, x in self._measured().items()}
+        record = vars(self) | {"estimates": self.estimates | ends}
+        return {key: list(v.items()) if isinstance(v, dict) else v for key, v in record.items()}
+
+    @classmethod
+    def from_record(
+        cls, record: Mapping[str, Any], replicates: Mapping[str, list[float]] | None = None
+    ) -> Self:
+        """Undo `to_record`."""
+        estimates = dict(record["estimates"])
+        for name, found in estimates.items():
+            if not isinstance(found, str):
+                value, low, high, people = found
+                resampled = np.array(replicates[name] if replicates else [], np.float32)
+                estimates[name] = Estimate(value, low, high, people, resampled)
+        curves = {name: Curve(*points) for name, points in record["curves"]}
+        head = record["protocol"], record["data"], record["confidence"]
+        return cls(*head, estimates, dict(record["figures"]), curves, dict(record["about"]))
+
     def save(self, file: Path) -> None:
-        """Write a row per estimate, and the rest in the file's metadata."""
-        rows = [{"name": name, **asdict(one)} for name, one in self._measured().items()]
-        facts = {one.name: getattr(self, one.name) for one in fields(self)}
-        facts["estimates"] = dict.fromkeys(self.estimates) | self._unmeasured()
-        # As lists of pairs, since the order of the names is that of the reports.
-        facts = {key: list(v.items()) if isinstance(v, dict) else v for key, v in facts.items()}
-        write_table(file, pa.Table.from_pylist(rows), _KIND, _VERSION, **facts)
+        """Write a row of replicates per estimate, and the rest in the file's metadata."""
+        rows = [{"name": name, "replicates": x.replicates} for name, x in self._measured().items()]
+        write_table(file, pa.Table.from_pylist(rows), _KIND, _VERSION, **self.to_record())
 
     @classmethod
     def load(cls, file: Path) -> Self:
         """Read what `save` wrote."""
-        table, facts = read_table(file, _KIND, _VERSION)
-        estimates = dict(facts["estimates"])
-        for row in table.to_pylist():
-            name, replicates = row.pop("name"), np.array(row.pop("replicates"), np.float32)
-            estimates[name] = Estimate(**row, replicates=replicates)
-        curves = {name: Curve(*points) for name, points in facts["curves"]}
-        head = facts["protocol"], facts["data"], facts["confidence"]
-        return cls(*head, estimates, dict(facts["figures"]), curves, dict(facts["about"]))
+        table, record = read_table(file, _KIND, _VERSION)
+        return cls.from_record(record, {x["name"]: x["replicates"] for x in table.to_pylist()})
 
 
 def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
