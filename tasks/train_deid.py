@@ -1,6 +1,9 @@
 """Train the identity-conditioned generator, guided by the pack."""
 
+from functools import partial
+
 from facewright.cleaning.split import Role
+from facewright.cluster.launch import launch
 from facewright.deid.config import GeneratorConfig
 from facewright.deid.training import train_generator
 from facewright.ingest.embeddings import load_embeddings
@@ -11,13 +14,11 @@ from facewright.tasks.stage import StageRun
 def run(stage: StageRun) -> None:
     dataset = Dataset.open(stage)
     training = dataset.verified(Role.TRAIN)
-    metrics = train_generator(
-        dataset.cleaned(training),
-        load_embeddings(stage.dep("teacher"))[0][training],
-        stage.dep("teacher") / MODEL,
-        stage.out("generator"),
-        stage.param("deid", GeneratorConfig),
-        stage.checkpoints,
-        stage.log_step,
+    work = partial(
+        train_generator,
+        faces=dataset.cleaned(training),
+        embeddings=load_embeddings(stage.dep("teacher"))[0][training],
+        guide=stage.dep("teacher") / MODEL,
+        config=stage.param("deid", GeneratorConfig),
     )
-    stage.record(metrics)
+    stage.record(launch(work, stage.out("generator"), stage.site, stage.log_step))

@@ -1,2 +1,2 @@
-# Every core of this machine.
-workers: null
+# This machine: every core for data, and one training process for each GPU.
+launcher: local
