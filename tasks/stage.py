@@ -98,7 +98,7 @@ class StageRun:
         return load_key(self._workspace, fingerprint)
 
     def log_step(self, step: int, values: dict[str, float]) -> None:
-        self.tracker.log_metrics({f"steps/{name}": value for name, value in values.items()}, step)
+        self.tracker.log_step(step, values)
 
     def record(self, metrics: Mapping[str, float], /, **details: Any) -> None:
         """Write the stage's metrics file. The runner sends it, and its plots, to MLflow."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from facewright import __version__
-from facewright.cli import clean, export, one_shot, validate, workspace
+from facewright.cli import clean, export, one_shot, train, validate, workspace
 from facewright.errors import StageCrashedError, UserError
 
 # Rich's help pages would take longer to import than all the rest.
@@ -24,6 +24,7 @@ evaluate = typer.Typer(no_args_is_help=True, help="Score a recogniser on a bench
 for command in (
     *(workspace.demo, workspace.init, workspace.run, workspace.status, workspace.ui),
     *(export.export, validate.accept, clean.clean, one_shot.embed, validate.validate),
+    train.train,
 ):
     app.command()(command)
 evaluate.command()(one_shot.pairs)

@@ -48,6 +48,10 @@ class Run:
         ]
         self.client.log_batch(self.id, metrics=metrics)
 
+    def log_step(self, step: int, values: Mapping[str, float]) -> None:
+        """Add a point to the curves of a training run."""
+        self.log_metrics({f"steps/{name}": value for name, value in values.items()}, step)
+
     def log_params(self, tree: Mapping[str, Any]) -> None:
         # Two names that differ only in refused characters become one; config.yaml has both.
         values = {_safe(name): str(value) for name, value in flatten(tree).items()}

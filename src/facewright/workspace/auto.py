@@ -88,13 +88,21 @@ def choose(values: Mapping[str, Any], listing: pa.Table, salt: bytes) -> dict[st
     }
     for model in _TRAINED:
         given = {key: value for key, value in values[model].items() if value != "auto"}
-        device = given.get("device") or _device()
-        precision = given.get("precision") or _precision(device)
-        hardware = (faces, device, precision, cores())
-        steps = {"deid": deid.suggest_steps(*hardware), **training.suggest_steps(*hardware)}
-        chosen |= {f"{model}.device": device, f"{model}.precision": precision}
-        chosen[f"{model}.steps"] = steps[model]
+        fitting = choose_training(model, given, faces, values["compute"]["launcher"] != "local")
+        chosen |= {f"{model}.{name}": value for name, value in fitting.items()}
     return chosen
+
+
+def choose_training(
+    model: str, given: Mapping[str, Any], faces: int, on_cluster: bool
+) -> dict[str, Any]:
+    """Give one model's automatic settings. A cluster cannot be asked, and is taken to have GPUs."""
+    device = given.get("device") or ("cuda" if on_cluster else _device())
+    assumed = on_cluster and device == "cuda"
+    precision = given.get("precision") or ("bf16" if assumed else _precision(device))
+    hardware = (faces, device, precision, cores())
+    steps = {"deid": deid.suggest_steps(*hardware), **training.suggest_steps(*hardware)}
+    return {"device": device, "precision": precision, "steps": steps[model]}
 
 
 def _device() -> Device:

@@ -29,3 +29,15 @@ def one_shot_settings(file: Path | None, overrides: list[str]) -> Settings:
         except UserError as error:
             message = str(error).replace(scratch, "conf").replace("conf/config.yaml", str(file))
             raise UserError(message) from None
+
+
+def command_settings(overrides: list[str], sections: tuple[str, ...]) -> Settings:
+    """Compose the defaults and overrides, refusing those outside the sections that apply."""
+    settings = one_shot_settings(None, overrides)
+    for key in (override.lstrip("+").partition("=")[0] for override in overrides):
+        if not f"{key}.".startswith(tuple(f"{section}." for section in sections)):
+            raise UserError(
+                f"command line: {key} has no effect here. Leave it out: "
+                f"the settings that apply are under {', '.join(sections)}."
+            )
+    return settings
