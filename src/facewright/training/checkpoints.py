@@ -8,7 +8,6 @@ so the previous checkpoint stays whole until then.
 import hashlib
 import io
 import time
-import uuid
 import zlib
 from typing import Any
 
@@ -21,12 +20,12 @@ from facewright.data.faceset import FaceSet
 from facewright.errors import UserError
 from facewright.training.config import RunConfig
 from facewright.training.ranks import Ranks
+from facewright.training.relay import Relay
 from facewright.training.step import Trainee
 from facewright.training.store import Store
 from facewright.training.tally import Tally
 
 INDEX = "checkpoint.json"
-_PROBE = "probe"
 _VERSION = 2
 _PIECE_BYTES = 2**27
 _TRAINING_PER_SAVING = 10
@@ -64,27 +63,12 @@ class Checkpoint:
     def __init__(
         self, store: Store, trainee: Trainee, faces: FaceSet, config: RunConfig, ranks: Ranks
     ) -> None:
-        self._store, self._ranks, self._shard = store, ranks, trainee.shard
+        self._store, self._ranks, self._shard = Relay(store, ranks), ranks, trainee.shard
         self._parts: list[nn.Module | Optimizer] = [trainee.networks, *trainee.optimisers]
         self._fingerprint = _fingerprint(faces, config)
         self._seconds = config.checkpoint_seconds
         self._due = time.monotonic() + self._seconds
         self._index: _Index | None = None
-
-    def _require_one_store(self) -> None:
-        """Find out now, and not after a failure, that the ranks cannot read each other's pieces."""
-        token = self._ranks.of_first(uuid.uuid4().bytes)
-        with self._ranks.together():
-            if self._ranks.first:
-                self._store.write(_PROBE, token)
-        with self._ranks.together():
-            if self._store.read(_PROBE) != token:
-                raise UserError(
-                    f"{self._store}: rank {self._ranks.rank} does not see what rank 0 writes "
-                    "here. Keep checkpoints on a shared disk, or in S3."
-                )
-        if self._ranks.first:
-            self._store.delete(_PROBE)
 
     def _damaged(self, name: str) -> UserError:
         return UserError(f"{self._store}: this checkpoint's {name} is damaged or gone. {_WAY_OUT}")
@@ -125,8 +109,7 @@ class Checkpoint:
 
     def restore(self) -> Tally:
         """Load the saved state, if there is one, and say how far the run had come."""
-        self._require_one_store()
-        with self._ranks.together():
+        with self._store.open():
             if (text := self._store.read(INDEX)) is not None:
                 self._load(text)
         return self._index.tally if self._index else Tally()
@@ -153,14 +136,14 @@ class Checkpoint:
             return
         previous = self._index
         slot = 1 - previous.slot if previous else 0
-        with self._ranks.together():
+        with self._store.open():
             own = self._write_pieces(slot)
         pieces = [piece for of_rank in self._ranks.collect(own) for piece in of_rank]
         self._index = _Index(fingerprint=self._fingerprint, slot=slot, tally=tally, pieces=pieces)
-        with self._ranks.together():
+        with self._store.open():
             if self._ranks.first:
                 self._store.write(INDEX, self._index.model_dump_json().encode())
-        with self._ranks.together():
+        with self._store.open():
             for piece in previous.pieces[self._ranks.rank :: self._ranks.size] if previous else ():
                 self._store.delete(piece.name)
         now = time.monotonic()

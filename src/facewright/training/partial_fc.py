@@ -17,7 +17,7 @@ from torch.optim import Optimizer
 from facewright.arrays import IntArray
 
 _MOMENTUM = 0.9
-_VALUES_IN_CACHE = 2**17
+_VALUES_IN_CACHE = 2**18
 
 
 def _blocks(rows: Tensor) -> list[slice]:
@@ -30,27 +30,33 @@ class _Cosines(Function):
     """Unit embeddings against centres of any length, with no normalised copy of the centres."""
 
     @staticmethod
-    def forward(ctx: Any, units: Tensor, centres: Tensor) -> Tensor:
+    def forward(ctx: Any, units: Tensor, centres: Tensor, rough: torch.dtype) -> Tensor:
         inverse = centres.norm(dim=1).clamp_min_(1e-12).reciprocal_()
         cosines = (units @ centres.T).mul_(inverse)
         ctx.save_for_backward(units, centres, inverse, cosines)
+        ctx.rough = rough
         return cosines
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
         units, centres, inverse, cosines = ctx.saved_tensors
-        scaled = gradients[0] * inverse
-        radial = (scaled * cosines).sum(0).mul_(inverse)
-        to_centres = (scaled.T @ units).addcmul_(centres, radial[:, None], value=-1)
-        return scaled @ centres, to_centres
+        to_units, to_centres = torch.zeros_like(units), torch.empty_like(centres)
+        units = units.to(ctx.rough)
+        for block in _blocks(centres):
+            scaled = gradients[0][:, block] * inverse[block]
+            radial = (scaled * cosines[:, block]).sum(0).mul_(inverse[block])[:, None]
+            scaled = scaled.to(ctx.rough)
+            to_units += scaled @ centres[block].to(ctx.rough)
+            to_centres[block].copy_(scaled.T @ units).addcmul_(centres[block], radial, value=-1)
+        return to_units, to_centres, None
 
 
 class RowSGD(Optimizer):
     """SGD on the rows last taken. The others stand still: no momentum, no weight decay."""
 
-    def __init__(self, table: Tensor, lr: float, weight_decay: float) -> None:
+    def __init__(self, table: Tensor, lr: float, weight_decay: float, rough: torch.dtype) -> None:
         super().__init__([table], {"lr": lr, "weight_decay": weight_decay})
-        self.table, self.velocity = table, torch.zeros_like(table)
+        self.table, self.velocity = table, torch.zeros_like(table, dtype=rough)
         self._copy = table.new_empty(0)
 
     def take(self, rows: Tensor) -> Tensor:
@@ -67,18 +73,28 @@ class RowSGD(Optimizer):
         for block in _blocks(taken):
             rows, weights, velocity = self._rows[block], taken[block], taken.grad[block]
             velocity.add_(self.velocity.index_select(0, rows), alpha=_MOMENTUM)
-            self.velocity.index_copy_(0, rows, velocity.add_(weights, alpha=group["weight_decay"]))
+            velocity.add_(weights, alpha=group["weight_decay"])
+            self.velocity.index_copy_(0, rows, velocity.to(self.velocity.dtype))
             self.table.index_copy_(0, rows, weights.sub_(velocity, alpha=group["lr"]))
 
 
 class PartialFC:
-    """This rank's (classes, sub-centres, dim) centres, the first of which is class `first`."""
+    """This rank's (classes, sub-centres, dim) centres, the first of which is class `first`.
+
+    `rough` is the type of the momentum, and of the products in the backward pass.
+    """
 
     def __init__(
-        self, centres: Tensor, first: int, sample_rate: float, lr: float, weight_decay: float
+        self,
+        centres: Tensor,
+        first: int,
+        sample_rate: float,
+        lr: float,
+        weight_decay: float,
+        rough: torch.dtype = torch.float32,
     ) -> None:
-        self.optimiser = RowSGD(centres, lr, weight_decay)
-        self._centres, self._first = centres, first
+        self.optimiser = RowSGD(centres, lr, weight_decay, rough)
+        self._centres, self._first, self._rough = centres, first, rough
         self._sample_size = math.ceil(sample_rate * len(centres))
 
     def _rows(self, labels: IntArray) -> IntArray:
@@ -106,7 +122,7 @@ class PartialFC:
     def score(self, embeddings: Tensor, labels: IntArray) -> tuple[Tensor, Tensor]:
         """Give (faces, sampled) cosines, and the column of each face's class, or -1."""
         classes, sub_centres, dim = self._taken.shape
-        cosines = _Cosines.apply(F.normalize(embeddings), self._taken.view(-1, dim))
+        cosines = _Cosines.apply(F.normalize(embeddings), self._taken.view(-1, dim), self._rough)
         if sub_centres > 1:
             cosines = cosines.view(-1, classes, sub_centres).max(2).values
         rows = self._on_device(self._rows(labels))

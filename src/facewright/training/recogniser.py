@@ -42,7 +42,9 @@ def recogniser_trainee(
 ) -> Trainee:
     """Join a backbone to the `centres` of this rank's `classes`. `labels` has each face's class."""
     decay = 0.0 if recipe.pretrained else _CENTRE_DECAY
-    head = PartialFC(centres, classes.start, config.sample_rate, recipe.centre_rate, decay)
+    # A teacher's centres may be so alike that their pulls nearly cancel.
+    rough = torch.bfloat16 if config.precision == "bf16" and not recipe.pretrained else torch.float
+    head = PartialFC(centres, classes.start, config.sample_rate, recipe.centre_rate, decay, rough)
     softmax = MarginSoftmax(config, ranks).to(config.device)
     replica = replicate(recipe.backbone, config, ranks)
     network = torch.compile(replica) if config.compile else replica
