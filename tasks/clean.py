@@ -9,6 +9,7 @@ from facewright.data.faceset import FaceSet
 from facewright.files import atomic
 from facewright.ingest.embeddings import load_embeddings
 from facewright.reports.findings import Findings, prefixed
+from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import CALIBRATION, DECISIONS, KEPT_ON, read_roles
 from facewright.tasks.stage import StageRun
 
@@ -21,13 +22,17 @@ def run(stage: StageRun) -> None:
         if before and passed_through:
             shutil.copytree(before, folder)
         else:
+            faces = FaceSet.open(stage.dep("faces"))
+            embeddings, recogniser = load_embeddings(stage.dep("teacher"))
             result = cast_round(
-                FaceSet.open(stage.dep("faces")),
-                load_embeddings(stage.dep("teacher"))[0],
+                faces,
+                embeddings,
                 read_roles(stage.dep("split")),
                 stage.param("clean", CleanConfig),
                 stage.round,
                 Decisions.load(before / DECISIONS) if before else None,
+                recogniser=recogniser,
+                overrides=read_review(stage, faces).overrides,
             )
             result.decisions.save(folder / DECISIONS)
             histograms = {"histograms": result.calibration.histograms()}

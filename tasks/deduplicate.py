@@ -1,5 +1,6 @@
-"""Remove near copies, and training faces of held-out people."""
+"""Remove near copies, training faces of held-out people, and faces over the cap."""
 
+from facewright.cleaning.cap import cap_identities
 from facewright.cleaning.config import DeduplicateConfig
 from facewright.cleaning.duplicates import deduplicate
 from facewright.cleaning.ledger import count_fates, make_ledger, write_ledger
@@ -7,6 +8,7 @@ from facewright.cleaning.overlap import remove_overlap
 from facewright.files import atomic
 from facewright.ingest.embeddings import load_embeddings
 from facewright.reports.findings import Findings
+from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import CALIBRATION, DECISIONS, Dataset
 from facewright.tasks.stage import StageRun
 
@@ -16,10 +18,14 @@ def run(stage: StageRun) -> None:
     embeddings = load_embeddings(stage.dep("teacher"))[0]
     calibration = Findings.load(stage.dep("cleaned") / CALIBRATION).metrics
     config = stage.param("deduplicate", DeduplicateConfig)
-    decisions = deduplicate(dataset.faces, embeddings, dataset.decisions, config, dataset.roles)
-    decisions = remove_overlap(embeddings, decisions, dataset.roles, calibration)
-    ledger = make_ledger(dataset.faces, decisions, dataset.roles)
+    faces, roles = dataset.faces, dataset.roles
+    review = read_review(stage, faces)
+    review.overrides.apply(dataset.decisions)  # again, for chosen faces left unverified
+    decisions = deduplicate(faces, embeddings, dataset.decisions, config, calibration)
+    decisions = remove_overlap(embeddings, decisions, roles, calibration, review.overrides)
+    decisions = cap_identities(decisions, faces.column("face_id").to_numpy(), config.max_faces)
+    ledger = make_ledger(faces, decisions, roles, review)
     with atomic(stage.out("dataset")) as folder:
         decisions.save(folder / DECISIONS)
         write_ledger(folder, ledger)
-    stage.record(count_fates(ledger))
+    stage.record(count_fates(ledger) | review.metrics(decisions), **review.details())

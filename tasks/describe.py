@@ -2,16 +2,16 @@
 
 from dataclasses import asdict
 
-from facewright.attributes.attach import follow_moves
 from facewright.attributes.config import AttributesConfig
 from facewright.attributes.extend import extend_attributes
+from facewright.attributes.retention import after_moves, group_retention
 from facewright.attributes.statistics import attribute_statistics, identity_sizes
 from facewright.attributes.table import read_attributes, read_per_person, write_attributes
 from facewright.attributes.vocabulary import ATTRIBUTES, NO, YES
-from facewright.cleaning.decisions import Reason
 from facewright.files import atomic
 from facewright.ingest.embeddings import load_embeddings
 from facewright.reports.findings import prefixed
+from facewright.reports.retention import retention_findings
 from facewright.tasks.dataset import Dataset
 from facewright.tasks.stage import StageRun
 
@@ -20,13 +20,8 @@ def run(stage: StageRun) -> None:
     dataset, config = Dataset.open(stage), stage.param("attributes", AttributesConfig)
     people, kept = dataset.decisions.identities, dataset.decisions.kept
     per_person = read_per_person(stage.dep("attributes"))
-    supplied = follow_moves(
-        read_attributes(stage.dep("attributes")),
-        per_person,
-        dataset.faces.identities,
-        people,
-        moved=dataset.decisions.reasons == Reason.MOVED,
-    )
+    given = read_attributes(stage.dep("attributes"))
+    supplied = after_moves(given, per_person, dataset.faces.identities, dataset.decisions)
     attributes, extensions = extend_attributes(
         dataset.faces.relabel(people),
         load_embeddings(stage.dep("teacher"))[0],
@@ -52,8 +47,10 @@ def run(stage: StageRun) -> None:
         for name, found in statistics.items()
         if found.distribution and (name in ATTRIBUTES or found.distribution.bins != [NO, YES])
     }
+    retention = retention_findings(group_retention(attributes, dataset.decisions, config.show))
     stage.record(
-        metrics,
+        metrics | retention.metrics,
+        **retention.details,
         attributes={name: asdict(found) for name, found in statistics.items()},
         extensions={name: extension.outcome for name, extension in extensions.items()},
         distributions={"Faces per person": asdict(sizes) | {"unit": "people"}, **plotted},

@@ -1,4 +1,4 @@
-"""Write the report, with faces and without."""
+"""Write the report, with faces and without, and the gallery."""
 
 from facewright.cleaning.decisions import Decisions
 from facewright.data.faceset import FaceSet
@@ -6,9 +6,13 @@ from facewright.files import atomic, write_text
 from facewright.reports.findings import load_findings
 from facewright.reports.gallery import Gallery, closest_calls, release_sample
 from facewright.reports.page import render_reports
-from facewright.reports.summary import PRIVATE_REPORT, SHAREABLE_REPORT
+from facewright.reports.review_pages import write_review
+from facewright.reports.summary import PRIVATE_REPORT, REVIEW, SHAREABLE_REPORT
+from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import DECISIONS
 from facewright.tasks.stage import StageRun
+
+_NEXT_STEP = "Put the file in place of the workspace's inputs/choices.csv, and run facewright run."
 
 
 def run(stage: StageRun) -> None:
@@ -20,10 +24,13 @@ def run(stage: StageRun) -> None:
     )
     released = findings["release"].metrics["released"]
     gallery = Gallery(
-        closest_calls(faces, decisions),
+        closest_calls(faces.manifest, decisions),
+        faces.encoded,
         release_sample(FaceSet.open(stage.dep("release"))) if released else [],
     )
     shareable, private = render_reports(findings, about, [None, gallery])
     with atomic(stage.out("report")) as folder:
         write_text(folder / SHAREABLE_REPORT, shareable)
         write_text(folder / PRIVATE_REPORT, private)
+        review = read_review(stage, faces)
+        write_review(folder / REVIEW, gallery, review, faces.manifest, _NEXT_STEP)

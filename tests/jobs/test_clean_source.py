@@ -74,7 +74,9 @@ def test_kept_holds_separate_copies_under_their_identities(source, cleaned):
 def test_the_report_shows_the_calls_and_nothing_of_a_workspace(cleaned):
     page = cleaned.outputs["report"].read_text()
     assert "p3/stranger.png" in page
-    assert page.count("data:image/png") == 3
+    assert "data:image/png" in page
+    assert "stored ones" in page
+    assert "stored ones" in dict(cleaned.summary())["Thresholds"]
     assert not [word for word in ("held-out", "out/dataset", "student", "pipeline") if word in page]
 
 
@@ -129,7 +131,6 @@ def test_names_that_collide_or_are_unsafe_lose_no_photo(tmp_path):
         ("alias/out", "inside the source"),
         ("elsewhere/out", "inside the source"),
         ("elsewhere", "already exists"),
-        ("new/out", "2 of its 2 labels have 3 or more photos,"),
     ],
 )
 def test_mistakes_are_refused_before_the_work(source, tmp_path, out, message):

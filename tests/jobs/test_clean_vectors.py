@@ -33,13 +33,14 @@ def test_every_row_gets_its_fate_and_unusable_ones_a_reason(planted, tmp_path):
     assert "role" not in rows[0]
     assert result.dropped == {"corrupt": 3, "duplicate": 1, "no_label": 1, "outlier": 1}
     written = {file.name for file in result.out.iterdir()}
-    assert written == {"decisions.csv", "decisions.parquet", "report.html"}
+    assert written == {"decisions.csv", "decisions.parquet", "report.html", "review"}
     assert "Person no" not in result.outputs["report"].read_text()
 
 
 def test_a_second_run_writes_the_same_bytes(planted, tmp_path):
     first, second = (clean(tmp_path, *planted, out).out for out in "ab")
-    assert all(file.read_bytes() == (second / file.name).read_bytes() for file in first.iterdir())
+    for file in first.rglob("*.*"):
+        assert file.read_bytes() == (second / file.relative_to(first)).read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -93,7 +94,7 @@ def test_a_file_that_is_no_matrix_is_refused(tmp_path, save, message):
 
 def test_a_failure_leaves_not_even_the_folders_above(planted, tmp_path):
     vectors, labels = planted
-    with pytest.raises(UserError, match="2 of its 2 labels have 3 or more rows"):
+    with pytest.raises(UserError, match="L\\.txt: Cleaning found 2 people"):
         clean(tmp_path, vectors[30:50], labels[30:50], "a/b/out")
     with pytest.raises(UserError, match="cannot tell these people apart"):
         clean(tmp_path, np.random.default_rng(1).normal(size=vectors.shape), labels, "a/b/out")

@@ -18,6 +18,13 @@ _ANGLE_EDGES = (-50, -30, -10, 10, 30, 50)
 _FEWEST_PEOPLE_SHOWN, _MOST_VALUES_SHOWN = 5, 12
 
 
+@dataclass(frozen=True, eq=False)
+class Bins:
+    names: list[str]
+    places: IntArray
+    """Each face's bin. It means nothing for a face with no value."""
+
+
 @dataclass(frozen=True)
 class Distribution:
     bins: list[str]
@@ -82,9 +89,10 @@ def _number_bins(name: str, values: pa.ChunkedArray) -> tuple[list[str], IntArra
     return bins, np.where((numbers >= low) & (numbers <= high), places, len(bins))
 
 
-def _distribution(
-    name: str, values: pa.ChunkedArray, people: IntArray, kept: BoolArray, shown: bool
-) -> Distribution | None:
+def binned(
+    name: str, values: pa.ChunkedArray, people: IntArray, show: Sequence[str]
+) -> Bins | None:
+    """Sort faces into groups. A column of the user's has none unless it is a flag, or in `show`."""
     if name in RANGES:
         bins, places = _number_bins(name, values)
     else:
@@ -92,29 +100,30 @@ def _distribution(
             bins = list(VOCABULARIES[name])
         elif pc.all(pc.is_in(values, pa.array([NO, YES, None]))).as_py():
             bins = [NO, YES]
-        elif not (shown and (bins := _common_values(values, people))):
+        elif not (name in map(own_name, show) and (bins := _common_values(values, people))):
             return None
         places = np.asarray(pc.index_in(values, pa.array(bins)).fill_null(len(bins)))
     known = np.asarray(values.is_valid())
     if np.any(places[known] == len(bins)):
         bins.append("unrecognised" if name in ATTRIBUTES else "all others")
-    return _count(bins, places[known], places[known & kept])
+    return Bins(bins, places)
 
 
 def attribute_statistics(
     attributes: pa.Table, people: IntArray, kept: BoolArray, show: Sequence[str]
 ) -> dict[str, AttributeStatistics]:
-    """Describe each attribute. A column of the user's shows its values only if it is in `show`."""
+    """Describe each attribute."""
     statistics = {}
     for name in attributes.column_names:
         if name.endswith(MODEL_LABELLED):
             continue
         values, marks = attributes[name], name + MODEL_LABELLED
         known = np.asarray(values.is_valid())
+        bins = binned(name, values, people, show)
         statistics[name] = AttributeStatistics(
             int(known.sum()),
             int(known[kept].sum()),
             pc.sum(attributes[marks]).as_py() if marks in attributes.column_names else 0,
-            _distribution(name, values, people, kept, shown=name in map(own_name, show)),
+            bins and _count(bins.names, bins.places[known], bins.places[known & kept]),
         )
     return statistics

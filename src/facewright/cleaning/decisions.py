@@ -29,29 +29,27 @@ class Reason(IntEnum):
     """Its label is the same person as another, whose identity it takes."""
     MOVED = 2
     """It shows another known person, whose identity it takes."""
-    REPLACED = 3
-    """Another face in its photo matches the label, and stands in for the largest."""
-    KEPT_BY_PERSON = 4
+    KEPT_BY_PERSON = 3
     """A person said that it shows whom its label names."""
-    RELABELLED_BY_PERSON = 5
+    RELABELLED_BY_PERSON = 4
     """A person gave it another label."""
-    UNVERIFIED = 6
+    UNVERIFIED = 5
     """Its label has too few photos to check."""
-    OUTLIER = 7
+    OUTLIER = 6
     """It is too far from the centre of its label."""
-    NO_CLUSTER = 8
+    NO_CLUSTER = 7
     """No three faces of its label agree."""
-    AMBIGUOUS = 9
+    AMBIGUOUS = 8
     """Its label may or may not be the same person as a larger one."""
-    DUPLICATE = 10
+    DUPLICATE = 9
     """It is a copy of another photo, whose face id is in `compared_with`."""
-    OVERLAP = 11
-    """It is a training face that matches a held-out person."""
-    CAPPED = 12
+    OVERLAP = 10
+    """It is a training face of a held-out person, or a validation face of a test person."""
+    CAPPED = 11
     """Its identity has more faces than the cap allows."""
-    CORRUPT = 13
+    CORRUPT = 12
     """Its crop cannot be decoded, so its embedding is all zeros."""
-    DROPPED_BY_PERSON = 14
+    DROPPED_BY_PERSON = 13
     """A person dropped it."""
 
 

@@ -23,6 +23,8 @@ class Overrides:
     """The label that each row of `relabel` takes."""
     never_merge: frozenset[tuple[int, int]] = frozenset()
     """Pairs of labels that are different people, the smaller id first."""
+    joined: IntArray = field(default_factory=_nothing)
+    """The rows of `relabel` that go with their whole label. Nobody looked at each of them."""
 
     def labels(self, given: IntArray) -> IntArray:
         """Give the labels that cleaning, and the split, start from."""
@@ -37,7 +39,7 @@ class Overrides:
         decisions.record(self.drop, Reason.DROPPED_BY_PERSON)
         for rows, reason in (
             (self.keep, Reason.KEPT_BY_PERSON),
-            (self.relabel, Reason.RELABELLED_BY_PERSON),
+            (np.setdiff1d(self.relabel, self.joined), Reason.RELABELLED_BY_PERSON),
         ):
             decisions.record(rows[decisions.reasons[rows] != Reason.CORRUPT], reason)
 

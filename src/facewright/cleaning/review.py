@@ -62,6 +62,16 @@ def _last_word(
     return spoken
 
 
+def _respelt(
+    table: pa.Table, found: dict[str, tuple[pa.Array, IntArray]], used: BoolArray
+) -> pa.Table:
+    for column, (names, places) in found.items():
+        exact = names.take(pa.array(places, mask=~used | (places == ABSENT))).cast(pa.string())
+        cells = pc.coalesce(exact, table[column])
+        table = table.set_column(table.column_names.index(column), column, cells)
+    return table
+
+
 @dataclass(frozen=True, eq=False)
 class Review:
     """Choices, matched to the inputs."""
@@ -72,6 +82,8 @@ class Review:
     """For each face, the row of the choice that bears on it, or ABSENT."""
     unused: BoolArray
     """The choices about a photo or label that is not there, or no longer has that label."""
+    spelt_out: pa.Table
+    """The table of choices, with paths and labels as the inputs spell them."""
 
     @classmethod
     def of(cls, choices: Choices, inputs: pa.Table) -> Self:
@@ -84,7 +96,7 @@ class Review:
             faces = faces.filter(inputs["reason"].is_null())
         if not len(choices.table):
             nothing = np.broadcast_to(np.int64(ABSENT), len(faces))
-            return cls(choices, Overrides(), nothing, np.empty(0, np.bool_))
+            return cls(choices, Overrides(), nothing, np.empty(0, np.bool_), choices.table)
         names = pc.unique(faces["label"])
         label_of = np.asarray(pc.index_in(faces["label"], names))
         ids = np.empty(len(names), np.int64)
@@ -124,17 +136,22 @@ class Review:
         )
         different = np.sort([ids[label[apart]], ids[other[apart]]], axis=0).tolist()
         never_merge = frozenset(zip(*different, strict=True))
-        overrides = Overrides(keep, drop, moved, ids[other[choice_of[moved]]], never_merge)
-        return cls(choices, overrides, choice_of, ~used)
+        new_labels, joined = ids[other[choice_of[moved]]], moved[~on_photo[choice_of[moved]]]
+        overrides = Overrides(keep, drop, moved, new_labels, never_merge, joined)
+        found = {"path": (faces["path"], photo), "label": (names, label)}
+        spelt_out = _respelt(choices.table, found | {"other_label": (names, other)}, used)
+        return cls(choices, overrides, choice_of, ~used, spelt_out)
 
     def metrics(self, decisions: Decisions) -> dict[str, float]:
         """Count the choices in force by kind, the `unused`, and the faces that were `overruled`."""
         counts = {kind: (self.choices.are(kind) & ~self.unused).sum() for kind in KINDS}
-        wanted = np.concatenate([self.overrides.keep, self.overrides.relabel])
+        keep, relabel, joined = self.overrides.keep, self.overrides.relabel, self.overrides.joined
+        wanted = np.append(keep, np.setdiff1d(relabel, joined))
         counts |= {"unused": self.unused.sum(), "overruled": (~decisions.kept[wanted]).sum()}
         return {f"choices/{name}": int(count) for name, count in counts.items()}
 
     def details(self) -> dict[str, object]:
         """Say which file it was, without a word of what it holds."""
         lines = self.choices.lines[self.unused][:10].tolist()
-        return {"choices": {"sha256": self.choices.sha256, "unused_lines": lines}}
+        digest = self.choices.sha256 if len(self.choices.table) else None
+        return {"choices": {"sha256": digest, "unused_lines": lines}}

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from facewright.jobs.cleaned import Cleaned
     from facewright.jobs.config import CleanSettings
 
-_FOR_PHOTOS = ("clean", "deduplicate", "ingest")
-_FOR_EMBEDDINGS = ("clean",)
+_FOR_EMBEDDINGS = ("clean", "deduplicate", "attributes")
+_FOR_PHOTOS = (*_FOR_EMBEDDINGS, "ingest")
+_ONLY_IN_WORKSPACES = ("attributes.models", "attributes.probe")
 
 
 def _settings(overrides: list[str], sections: tuple[str, ...]) -> "CleanSettings":
@@ -29,6 +30,8 @@ def _settings(overrides: list[str], sections: tuple[str, ...]) -> "CleanSettings
 
     settings = one_shot_settings(None, overrides)
     for key in (override.lstrip("+").partition("=")[0] for override in overrides):
+        if key.startswith(_ONLY_IN_WORKSPACES):
+            raise UserError(f"command line: {key} has no effect outside a workspace. Leave it out.")
         if key.partition(".")[0] not in sections:
             raise UserError(
                 f"command line: {key} has no effect here. Leave it out: "
@@ -47,6 +50,10 @@ def _track(result: "Cleaned") -> None:
             log_pack(run, result.pack)
         found = result.findings
         run.log_metrics(found["deduplicate"].metrics | prefixed("calibration", result.thresholds))
+        if digest := found["deduplicate"].details["choices"]["sha256"]:
+            run.log_params({"pins": {"choices": f"sha256-{digest}"}})
+        if "describe" in found:
+            run.log_metrics(found["describe"].metrics)
 
 
 def clean(
@@ -59,9 +66,11 @@ def clean(
             metavar="SOURCE", help="A folder, archive, table, RecordIO file or s3:// prefix."
         ),
     ] = None,
-    overrides: Annotated[
+    assignments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="KEY=VALUE", help="Settings under clean, deduplicate or ingest."),
+        typer.Argument(
+            metavar="KEY=VALUE", help="Settings under clean, deduplicate, attributes or ingest."
+        ),
     ] = None,
     embeddings: Annotated[
         Path | None, typer.Option(metavar="E.npy", help="In place of SOURCE: a vector in each row.")
@@ -69,6 +78,14 @@ def clean(
     labels: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Their labels: one on each line, a sheet, or a .npy."),
+    ] = None,
+    overrides: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your choices, as saved from an earlier run's gallery."),
+    ] = None,
+    attributes: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A sheet of attributes, for retention by group."),
     ] = None,
     models: Models = None,
     layout: Annotated[
@@ -81,17 +98,19 @@ def clean(
     """Clean the labels of photos or embeddings.
 
     Drops strangers and copies, merges labels of one person, and moves misfiled photos. Writes
-    decisions.parquet and .csv, report.html, and copies of the kept photos in kept/IDENTITY/.
+    decisions.parquet and .csv, report.html, a gallery to review them in, and copies of the kept
+    photos in kept/IDENTITY/.
 
     \b
     Examples:
       facewright clean ~/photos --out cleaned
+      facewright clean ~/photos --out reviewed --overrides choices.csv
       facewright clean faces.zip --out cleaned --format recordio clean.merge=false
       facewright clean --embeddings E.npy --labels L.txt --out cleaned
     """
-    overrides = overrides or []
+    assignments = assignments or []
     if embeddings and source and "=" in source:
-        overrides, source = [source, *overrides], None
+        assignments, source = [source, *assignments], None
     if bool(source) == bool(embeddings) or bool(embeddings) != bool(labels):
         raise typer.BadParameter("give either SOURCE, or both --embeddings and --labels.")
     if embeddings and (models or layout):
@@ -99,14 +118,24 @@ def clean(
     from facewright.jobs.clean import clean_source, clean_vectors
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # leaves nothing, as Ctrl-C does
+    settings = _settings(assignments, _FOR_EMBEDDINGS if embeddings else _FOR_PHOTOS)
+    sheets = [*settings.attributes.sheets, *map(str, attributes or [])]
+    with_sheets = settings.attributes.model_copy(update={"sheets": sheets})
+    settings = settings.model_copy(update={"attributes": with_sheets})
     if embeddings and labels:
-        result = clean_vectors(embeddings, labels, out, _settings(overrides, _FOR_EMBEDDINGS).clean)
+        result = clean_vectors(embeddings, labels, out, overrides=overrides, settings=settings)
     else:
-        settings = _settings(overrides, _FOR_PHOTOS)
         result = clean_source(
-            str(source), out, models, layout=layout, settings=settings, workers=workers
+            str(source),
+            out,
+            models,
+            layout=layout,
+            overrides=overrides,
+            settings=settings,
+            workers=workers,
         )
-    titles = {"decisions": "Decisions", "report": "Report", "kept": "Crops" if layout else "Photos"}
+    titles = {"decisions": "Decisions", "report": "Report", "review": "Gallery"}
+    titles["kept"] = "Crops" if layout else "Photos"
     lines = result.summary() + ([("Models", result.pack.name)] if result.pack else [])
     lines += [(titles[key], short(path)) for key, path in result.outputs.items()]
     show(as_json, result.to_json(), lines)

@@ -1,75 +1,87 @@
 """Cleans a source, or a file of embeddings, in one round and with nobody held out."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facewright.cleaning.cast import clean_embeddings
-from facewright.cleaning.config import MIN_FACES, MIN_LABELS, CleanConfig
-from facewright.cleaning.duplicates import Photos, deduplicate, drop_final_copies
+from facewright.arrays import Embeddings, IntArray
+from facewright.attributes.attach import attach_attributes, join_labels
+from facewright.attributes.labels import pin_labels
+from facewright.cleaning.cap import cap_identities
+from facewright.cleaning.cast import CastRound, clean_embeddings
+from facewright.cleaning.choices import Choices, read_choices
+from facewright.cleaning.decisions import Decisions
+from facewright.cleaning.duplicates import Photos, drop_final_copies
+from facewright.cleaning.group_photos import ingest_and_match
 from facewright.cleaning.ledger import ledger_of_inputs, write_ledger
+from facewright.cleaning.review import Review
 from facewright.data.ids import identity_id
 from facewright.destination import new_folder, refuse_inside, refuse_unfit
-from facewright.errors import UserError
 from facewright.export.config import Format
 from facewright.files import write_text
-from facewright.ingest.embeddings import embed_faces, shared_recogniser
-from facewright.ingest.photos import ingest_photos
+from facewright.ingest.embeddings import shared_recogniser
 from facewright.ingest.unlabelled import without_labels
-from facewright.jobs.cleaned import KEPT, Cleaned, findings_of
+from facewright.jobs.checks import checked_listing, checked_review, require_clusters, require_people
+from facewright.jobs.cleaned import KEPT, Cleaned, findings_of, retention_of
 from facewright.jobs.config import CleanSettings
 from facewright.jobs.kept import copy_kept, export_kept
 from facewright.jobs.labels import read_labels
 from facewright.jobs.vectors import open_vectors, unit_rows
 from facewright.models.packs import find_pack
 from facewright.reports.gallery import Gallery, closest_calls
-from facewright.reports.summary import PRIVATE_REPORT
-from facewright.sources.listing import list_source
+from facewright.reports.review_pages import write_review
+from facewright.reports.summary import PRIVATE_REPORT, REVIEW
+from facewright.similarity.order import content_keys
 from facewright.sources.locations import Location, is_address, kind_of, locate
 
 # Ids break ties, so a random salt would change decisions. These ids guard no secret.
 _SALT = b""
+_NEXT_STEP = "Run facewright clean again, with --overrides choices.csv and a new --out."
 
 
-def _too_few_unlabelled(source: Location) -> UserError:
-    return UserError(
-        f"{source}: has no labels, and {MIN_LABELS} people with {MIN_FACES} or more photos "
-        "each were not found in it. Give the folder that holds a folder for each person, or add "
-        "photos."
+def _read_tables(overrides: str | Path | None, settings: CleanSettings) -> tuple[Choices, pa.Table]:
+    choices = read_choices(Path(overrides)) if overrides else Choices.none()
+    return choices, pin_labels(list(map(Path, settings.attributes.sheets)), settings.attributes)
+
+
+def _decide(
+    embeddings: Embeddings,
+    labels: IntArray,
+    review: Review,
+    settings: CleanSettings,
+    photos: Photos | None = None,
+    recogniser: str | None = None,
+) -> tuple[CastRound, Decisions]:
+    """Give the round, and what is left of it without copies and under the cap."""
+    overrides, final = review.overrides, settings.deduplicate
+    cast = clean_embeddings(
+        embeddings,
+        labels,
+        settings.clean,
+        photos=photos,
+        recogniser=recogniser,
+        overrides=overrides,
     )
+    overrides.apply(cast.decisions)  # again, for the chosen faces that were left unverified
+    metrics = cast.calibration.metrics()
+    decisions = drop_final_copies(embeddings, photos, cast.decisions, final, metrics)
+    if final.max_faces:
+        keys = photos.face_ids if photos else content_keys(embeddings)
+        decisions = cap_identities(decisions, keys, final.max_faces)
+    return cast, decisions
 
 
-def _require_enough(
-    place: Location, labels: pa.ChunkedArray | pa.Array, of: str, clustered: bool = False
+def _write_pages(
+    folder: Path,
+    result: Cleaned,
+    inputs: pa.Table,
+    decisions: Decisions,
+    review: Review,
+    crops: Callable[[IntArray], list[bytes]] | None = None,
 ) -> None:
-    sizes = pc.value_counts(labels.filter(pc.not_equal(labels, ""))).field("counts").to_numpy()
-    if (enough := (sizes >= MIN_FACES).sum()) < MIN_LABELS:
-        if clustered:
-            raise _too_few_unlabelled(place)
-        raise UserError(
-            f"{place}: {enough} of its {len(sizes):,} labels have {MIN_FACES} or more {of}, and "
-            f"cleaning needs {MIN_LABELS} such labels to learn what the recogniser's scores "
-            f"mean. Add people or {of}, and check that a label names a person, not a photo."
-        )
-
-
-def _checked_listing(source: Location, out: Path) -> pa.Table:
-    listing = list_source(source)
-    if kind_of(source) == "folder":
-        # Its folders may be links to anywhere.
-        folders = pc.replace_substring_regex(listing["file"], "[^/]*$", "").unique().to_pylist()
-        refuse_inside(out, (Path(source, folder) for folder in folders))
-    labels = listing["label"].filter(listing["reason"].is_null())
-    if not without_labels(listing).any():
-        _require_enough(source, labels, "photos")
-    elif len(labels) < MIN_LABELS * MIN_FACES:
-        raise _too_few_unlabelled(source)
-    return listing
-
-
-def _write_report(folder: Path, result: Cleaned, gallery: Gallery | None) -> None:
     from facewright.reports.page import render_cleaning  # Matplotlib is slow to import
 
     about = {
@@ -77,8 +89,10 @@ def _write_report(folder: Path, result: Cleaned, gallery: Gallery | None) -> Non
         "licences": result.pack.licences if result.pack else (),
         "settings": result.settings,
     }
+    gallery = Gallery(closest_calls(inputs, decisions), crops, [])
     page = render_cleaning(result.findings, about, result.summary(), gallery)
     write_text(folder / PRIVATE_REPORT, page)
+    write_review(folder / REVIEW, gallery, review, inputs, _NEXT_STEP)
 
 
 def clean_source(
@@ -87,33 +101,41 @@ def clean_source(
     models: str | None = None,
     *,
     layout: Format | None = None,
+    overrides: str | Path | None = None,
     settings: CleanSettings | None = None,
     workers: int | None = None,
 ) -> Cleaned:
-    """Write the decisions, a report and `kept` into the new or empty folder `out`.
+    """Write the decisions, a report, a gallery and `kept` into the new or empty folder `out`.
 
     `kept` holds copies of the kept photos or, with a `layout`, an export of their aligned crops.
-    `models` names a pack, as `--models` does.
+    `models` names a pack, as `--models` does, and `overrides` a file of a person's choices.
     """
     source, out, settings = locate(source, Path()), Path(out), settings or CleanSettings()
     kind_of(source)  # says so if there is none
     if not is_address(source) and Path(source).is_dir():
         refuse_inside(out, [Path(source)])
     refuse_unfit(out)
+    choices, sheets = _read_tables(overrides, settings)
     pack = find_pack(models)
-    shared_recogniser(pack.recogniser.absolute(), pack.recogniser_fingerprint)  # fails early
-    listing = _checked_listing(source, out)
+    recogniser = pack.recogniser_fingerprint
+    shared_recogniser(pack.recogniser.absolute(), recogniser)  # fails early
+    listing = checked_listing(source, out, choices, recogniser, settings.clean)
     with new_folder(out) as (folder, scratch):
-        faces = ingest_photos(source, listing, scratch, pack, settings.ingest, _SALT, workers)
-        clustered = bool(without_labels(listing).any())
-        _require_enough(source, faces.column("label"), "photos with a face", clustered)
-        embeddings = embed_faces(faces, pack.recogniser, workers)
-        cast = clean_embeddings(
-            embeddings, faces.identities, settings.clean, photos=Photos.of(faces)
+        faces, embeddings = ingest_and_match(
+            source, listing, scratch, pack, settings.ingest, _SALT, workers
         )
-        decisions = deduplicate(faces, embeddings, cast.decisions, settings.deduplicate)
-        ledger = ledger_of_inputs(faces.manifest, decisions)
-        result = Cleaned(out, pack, settings.model_dump(mode="json"), findings_of(ledger, cast))
+        if without_labels(listing).any():
+            require_clusters(source, faces.column("label"))
+        require_people(source, faces.column("label"), recogniser, settings.clean)
+        review = checked_review(choices, faces.manifest)
+        cast, decisions = _decide(
+            embeddings, faces.identities, review, settings, Photos.of(faces), recogniser
+        )
+        attached = attach_attributes(scratch / "manifest.parquet", sheets)
+        ledger = ledger_of_inputs(faces.manifest, decisions, review)
+        findings = findings_of(ledger, cast, decisions, review)
+        findings |= retention_of(attached, faces.identities, decisions, settings.attributes)
+        result = Cleaned(out, pack, settings.reported(), findings)
         if layout:
             export_kept(faces, ledger, folder / KEPT, layout, pack)
         else:
@@ -121,38 +143,56 @@ def clean_source(
         # Where the source had no labels, the manifest's are those of clusters.
         given = listing["label"].take(pc.index_in(ledger["path"], listing["path"]))
         write_ledger(folder, ledger.set_column(ledger.column_names.index("label"), "label", given))
-        _write_report(folder, result, Gallery(closest_calls(faces, decisions), []))
+        _write_pages(folder, result, faces.manifest, decisions, review, faces.encoded)
     return result
 
 
-def clean_vectors(
-    embeddings: str | Path, labels: str | Path, out: str | Path, config: CleanConfig | None = None
-) -> Cleaned:
-    """Clean a .npy file's rows. Write the decisions and a report into the new folder `out`."""
-    embeddings, labels, out = Path(embeddings), Path(labels), Path(out)
-    config = config or CleanConfig()
-    refuse_unfit(out)
-    vectors = open_vectors(embeddings)
-    names = read_labels(labels, len(vectors), embeddings)
+def _rows_as_inputs(names: pa.DictionaryArray) -> pa.Table:
+    """Give the columns of a manifest. A row's number is its path."""
     ids = pa.array([identity_id(_SALT, name) for name in names.dictionary.to_pylist()], pa.int64())
-    given, identities = names.dictionary_decode(), ids.take(names.indices)
-    _require_enough(labels, given, "rows")
-    labelled = np.asarray(pc.not_equal(given, ""))
+    labelled = np.asarray(pc.not_equal(names.dictionary, "").take(names.indices))
+    columns = {
+        "path": np.arange(len(names)),
+        "label": names.dictionary_decode(),
+        # A duplicate is compared with a place among the labelled rows.
+        "face_id": pa.array(np.cumsum(labelled) - 1, mask=~labelled),
+        "identity_id": ids.take(names.indices),
+        "reason": pc.if_else(labelled, None, "no_label"),
+    }
+    return pa.table(columns)
+
+
+def clean_vectors(
+    embeddings: str | Path,
+    labels: str | Path,
+    out: str | Path,
+    *,
+    overrides: str | Path | None = None,
+    settings: CleanSettings | None = None,
+) -> Cleaned:
+    """Clean a .npy file's rows. Write the decisions, a report and a gallery into the new `out`."""
+    embeddings, labels, out = Path(embeddings), Path(labels), Path(out)
+    settings = settings or CleanSettings()
+    refuse_unfit(out)
+    choices, sheets = _read_tables(overrides, settings)
+    vectors = open_vectors(embeddings)
+    inputs = _rows_as_inputs(read_labels(labels, len(vectors), embeddings))
+    require_people(labels, inputs["label"], None, settings.clean)
+    review = checked_review(choices, inputs)
+    labelled = np.asarray(inputs["reason"].is_null())
+    identities = inputs["identity_id"].to_numpy()[labelled]
     with new_folder(out) as (folder, scratch):
         unit = unit_rows(vectors, np.flatnonzero(labelled), scratch)
-        cast = clean_embeddings(unit, identities.to_numpy()[labelled], config)
-        inputs = {
-            "path": np.arange(len(vectors)),
-            "label": given,
-            # A duplicate is compared with a place among the labelled rows.
-            "face_id": pa.array(np.cumsum(labelled) - 1, mask=~labelled),
-            "identity_id": identities,
-            "reason": pc.if_else(labelled, None, "no_label"),
-        }
-        decisions = drop_final_copies(unit, None, cast.decisions, config)
-        ledger = ledger_of_inputs(pa.table(inputs), decisions)
-        settings = {"clean": config.model_dump(mode="json", exclude={"copy_difference"})}
-        result = Cleaned(out, None, settings, findings_of(ledger, cast))
+        cast, decisions = _decide(unit, identities, review, settings)
+        ledger = ledger_of_inputs(inputs, decisions, review)
+        findings = findings_of(ledger, cast, decisions, review)
         write_ledger(folder, ledger)
-        _write_report(folder, result, None)
+        del ledger, cast
+        if len(sheets):
+            attached = join_labels(
+                inputs.set_column(0, "path", inputs["path"].cast(pa.string())), sheets
+            )
+            findings |= retention_of(attached, identities, decisions, settings.attributes)
+        result = Cleaned(out, None, settings.reported(photos=False), findings)
+        _write_pages(folder, result, inputs, decisions, review)
     return result

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from facewright import __version__
+from facewright.cleaning.calibration import calibration_note
 from facewright.reports.findings import Findings
+from facewright.reports.meanings import MEANINGS
 from facewright.reports.plots import stage_plots
 from facewright.reports.summary import summary_lines
 from facewright.workspace.settings import flatten
@@ -21,6 +24,16 @@ def _data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
+def _reasons(findings: Mapping[str, Findings]) -> list[str]:
+    """Give the reasons that any face had in any round, or in the end."""
+    return [
+        reason
+        for reason in MEANINGS
+        for names in [[f"{prefix}/{reason}" for prefix in ("faces", "kept_as", "dropped")]]
+        if any(found.metrics.get(name) for found in findings.values() for name in names)
+    ]
+
+
 def _page(findings: Mapping[str, Findings], about: Mapping[str, Any]) -> Template:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("page_templates")),
@@ -30,6 +43,8 @@ def _page(findings: Mapping[str, Findings], about: Mapping[str, Any]) -> Templat
         lstrip_blocks=True,
     )
     environment.filters |= {
+        "array": np.array,
+        "calibration_note": calibration_note,
         "data_uri": _data_uri,
         "number": "{:,.0f}".format,
         "percent": lambda share: "" if share is None else f"{share:.2%}",
@@ -40,6 +55,8 @@ def _page(findings: Mapping[str, Findings], about: Mapping[str, Any]) -> Templat
         "findings": findings,
         "plots": {stage: stage_plots(found) for stage, found in findings.items()},
         "rounds": sorted(rounds, key=int),
+        "meanings": MEANINGS,
+        "reasons": _reasons(findings),
         "pack": about["pack"],
         "licences": about["licences"],
         "settings": flatten(about["settings"]),

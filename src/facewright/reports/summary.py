@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from facewright.cleaning.calibration import calibration_note
 from facewright.reports.findings import Findings
 
 PRIVATE_REPORT = "report.html"
 SHAREABLE_REPORT = "report-without-faces.html"
+REVIEW = "review"
+"""The gallery's folder, beside the private report."""
 
 
 def _counts(counts: Mapping[str, float]) -> str:
@@ -30,6 +33,7 @@ def summary_lines(findings: Mapping[str, Findings], unit: str = "files") -> list
         dropped = counted.under("dropped")
         text = f"{sum(dropped.values()):,.0f}: {_counts(dropped)}" if dropped else "nothing"
         lines.append(("Dropped", text))
+    lines += _cleaning_lines(findings)
     for gate in ("validate_raw", "validate_clean"):
         checks = findings[gate].details["checks"] if gate in findings else []
         lines += [
@@ -59,6 +63,45 @@ def summary_lines(findings: Mapping[str, Findings], unit: str = "files") -> list
     return lines
 
 
+def _cleaning_lines(findings: Mapping[str, Findings]) -> list[tuple[str, str]]:
+    rounds = [found for stage, found in findings.items() if stage.startswith("clean_")]
+    notes = dict.fromkeys(calibration_note(found.under("calibration")) for found in rounds)
+    lines = [("Thresholds", note) for note in notes if note]
+    if dataset := findings.get("deduplicate"):
+        if replaced := dataset.metrics.get("replaced_faces"):
+            text = "group photos gave the face that matches the label, not the largest"
+            lines.append(("Replaced", f"{replaced:,} {text}"))
+        lines += _choice_lines(dataset)
+    for group in _harder_groups(findings):
+        text = (
+            "cleaning kept {kept:.1%} of the faces with {attribute} {value} ({people:,} people), "
+            "and {others:.1%} of the others"
+        )
+        lines.append(("Warning", text.format(**group)))
+    return lines
+
+
+def _choice_lines(dataset: Findings) -> list[tuple[str, str]]:
+    counts = {name: count for name, count in dataset.under("choices").items() if count}
+    unused, overruled = counts.pop("unused", 0), counts.pop("overruled", 0)
+    lines = [("Choices", _counts(counts))] if counts else []
+    if unused:
+        places = dataset.details["choices"]["unused_lines"]
+        where = ", ".join([*map(str, places), *["..."] * (unused > len(places))])
+        text = "their photo or label is not there, or the photo has another label now"
+        lines.append(("Warning", f"choices not applied: {unused:,} (line {where}); {text}"))
+    if overruled:
+        text = "they are corrupt, or match a person who is tested on (see never_merge)"
+        lines.append(("Warning", f"faces dropped against a choice: {overruled:,}; {text}"))
+    return lines
+
+
+def _harder_groups(findings: Mapping[str, Findings]) -> list[dict[str, Any]]:
+    """Give the attribute groups on which cleaning fell harder."""
+    groups = findings["describe"].details["retention"] if "describe" in findings else []
+    return [group for group in groups if group["verdict"] == "harder"]
+
+
 def _evaluation_lines(evaluation: Findings) -> list[tuple[str, str]]:
     pack = evaluation.under("pack_fnmr_at_fmr")
     rates = [
@@ -78,7 +121,9 @@ def summary_json(findings: Mapping[str, Findings]) -> dict[str, Any]:
         result = {key: value for key, value in result.items() if "/" not in key}
     if dataset := findings.get("deduplicate"):
         result |= {"kept": dataset.metrics["kept"], "people": dataset.metrics["people"]}
-        result["dropped"] = dataset.under("dropped")
+        result |= {name: dataset.under(name) for name in ("dropped", "choices")}
+    if "describe" in findings:
+        result["retention"] = findings["describe"].details["retention"]
     for gate in ("validate_raw", "validate_clean"):
         if gate in findings:
             counts = findings[gate].under("checks")
