@@ -5,7 +5,7 @@ import socket
 import subprocess
 import time
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import cv2
@@ -66,12 +66,10 @@ def orl_embeddings(orl_faces, offline_pack):
     return embed_faces(orl_faces, offline_pack.recogniser)
 
 
-@pytest.fixture(scope="session")
-def seaweed(tmp_path_factory):
-    """The port of an S3 server that listens on loopback only."""
+@contextmanager
+def _seaweed(folder):
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS's `weed` is not on PATH")
-    folder = tmp_path_factory.mktemp("seaweed")
     user = {"name": "test", "credentials": [{"accessKey": "dummy", "secretKey": "dummy"}]}
     (folder / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
     with ExitStack() as held:
@@ -93,6 +91,18 @@ def seaweed(tmp_path_factory):
     finally:
         server.kill()
         server.wait()
+
+
+@pytest.fixture(scope="session")
+def start_seaweed(tmp_path_factory):
+    return lambda: _seaweed(tmp_path_factory.mktemp("seaweed"))
+
+
+@pytest.fixture(scope="session")
+def seaweed(start_seaweed):
+    """The port of an S3 server that listens on loopback only."""
+    with start_seaweed() as port:
+        yield port
 
 
 @pytest.fixture

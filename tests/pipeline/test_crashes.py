@@ -33,7 +33,7 @@ def checkpointing_stage(project, flow, but=None):
 
     def checkpoints():
         with suppress(FileNotFoundError):
-            files = project.root.glob(".facewright/checkpoints/train/*/[!.]*")
+            files = project.root.glob(".facewright/checkpoints/train/*/checkpoints/checkpoint.json")
             return {file.stat().st_mtime_ns for file in files}
 
     (stage,) = wait_until(forks)
