@@ -29,7 +29,7 @@ INDEX = "checkpoint.json"
 _VERSION = 2
 _PIECE_BYTES = 2**27
 _TRAINING_PER_SAVING = 10
-_FREE_TO_CHANGE = {"checkpoint_seconds", "faces_per_pass", "device", "compile", "validations"}
+FREE_TO_CHANGE = {"checkpoint_seconds", "faces_per_pass", "device", "compile", "validations"}
 _WAY_OUT = "Delete the folder to train from the start."
 
 
@@ -50,7 +50,7 @@ class _Index(BaseModel):
 
 
 def _fingerprint(faces: FaceSet, config: RunConfig) -> str:
-    settings = config.model_dump_json(exclude=_FREE_TO_CHANGE)
+    settings = config.model_dump_json(exclude=FREE_TO_CHANGE)
     digest = hashlib.sha256(f"{_VERSION} {settings}".encode())
     digest.update(faces.column("face_id").to_numpy().tobytes())
     digest.update(faces.identities.tobytes())
