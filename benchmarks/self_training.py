@@ -120,11 +120,10 @@ def run(lfw: FaceSet, noise: float, arguments: argparse.Namespace, folder: Path)
     faces, truth = noisy_set(lfw, arguments.people, noise, seed)
     roles = assign_roles(faces.identities, suggest_shares(faces.identities))
     steps = suggest_steps(int(np.sum(roles == Role.TRAIN)), "cpu", arguments.precision, cores=2)
-    config = ContestConfig(
-        student=TrainConfig(steps=steps["student"], precision=arguments.precision)
-    )
-    show("set", {"noise": noise, "faces": len(faces), "labels": len(truth.owners)})
-    show("students", {"steps": training.steps})
+    training = TrainConfig(steps=steps["student"], precision=arguments.precision)
+    config = ContestConfig(student=training)
+    size = {"faces": len(faces), "labels": len(truth.owners), "student_steps": training.steps}
+    show(f"{noise:.0%} noise", size)
 
     def clean(embeddings: Embeddings, number: int, previous: Decisions | None) -> FinishedRound:
         decisions, calibration = cast_round(

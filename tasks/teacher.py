@@ -2,10 +2,12 @@
 
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from facewright.arrays import Embeddings
 from facewright.cleaning.contest import ContestConfig, FinishedRound, try_student
+from facewright.cluster.launch import launch
 from facewright.data.faceset import FaceSet
 from facewright.files import atomic, sha256
 from facewright.ingest.embeddings import load_embeddings, save_embeddings
@@ -47,9 +49,8 @@ def _try_student(stage: StageRun) -> None:
         teacher, model = before / "teacher" / MODEL, Path(scratch, MODEL)
 
         def train(faces: FaceSet, settings: TrainConfig) -> dict[str, float]:
-            return train_recogniser(
-                faces, teacher, model, settings, stage.checkpoints, stage.log_step
-            )
+            work = partial(train_recogniser, faces=faces, teacher=teacher, config=settings)
+            return launch(work, model, stage.site, stage.log_step)
 
         embeddings, verdict, training = try_student(last, train, model, config, stage.workers)
         if verdict.promoted:

@@ -13,6 +13,7 @@ from facewright.cleaning.cast import cast_round
 from facewright.cleaning.config import CleanConfig
 from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.overlap import remove_overlap
+from facewright.cleaning.overrides import NO_OVERRIDES, Overrides
 from facewright.cleaning.split import Role
 from facewright.config import Config
 from facewright.data.faceset import FaceSet
@@ -43,11 +44,14 @@ class FinishedRound:
     embeddings: Embeddings
     decisions: Decisions
     thresholds: dict[str, float]
+    overrides: Overrides = NO_OVERRIDES
 
     @cached_property
     def apart(self) -> Decisions:
         """The decisions, with nobody left on two sides of the split."""
-        return remove_overlap(self.embeddings, self.decisions, self.roles, self.thresholds)
+        return remove_overlap(
+            self.embeddings, self.decisions, self.roles, self.thresholds, self.overrides
+        )
 
 
 class Student(NamedTuple):
@@ -89,8 +93,10 @@ def contest(last: FinishedRound, student: Embeddings, config: ContestConfig) -> 
     The teacher's choice alone would leave out the faces that it gets wrong, and so favour it.
     """
     try:
-        by_student = cast_round(last.faces, student, last.roles, config.clean, 0, None).decisions
-    except UserError:  # it cannot tell people apart
+        by_student = cast_round(
+            last.faces, student, last.roles, config.clean, 0, None, overrides=last.overrides
+        ).decisions
+    except UserError:  # it cannot tell people apart, or there are too few to calibrate it
         return Verdict(promoted=False, people=0)
     by_teacher, apart = last.decisions, last.apart
     identities = np.where(by_teacher.verified, by_teacher.identities, by_student.identities)

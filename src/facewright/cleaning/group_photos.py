@@ -34,7 +34,7 @@ _MATCH = pa.schema([*FACE, ("row", pa.int64()), *((name, pa.float32()) for name 
 _SAMPLED_CENTRES = 500
 
 
-class People(NamedTuple):
+class _People(NamedTuple):
     """What the labels look like, and how sure a match with one must be."""
 
     centres: Centres
@@ -49,11 +49,15 @@ class People(NamedTuple):
         return np.array([self.certain.at(max(of, 0)) for of in more], np.float32)
 
 
-def find_misfits(faces: FaceSet, embeddings: Embeddings) -> tuple[People, BoolArray] | None:
+def _misfits(
+    faces: FaceSet, embeddings: Embeddings, pack: Pack
+) -> tuple[_People, BoolArray] | None:
     """Mark the faces that are not certainly the person whom the rest of their label shows."""
     within_labels = CleanConfig(merge=False, move=False)
     try:
-        decisions, calibration = clean_embeddings(embeddings, faces.identities, within_labels)
+        decisions, calibration = clean_embeddings(
+            embeddings, faces.identities, within_labels, recogniser=pack.recogniser_fingerprint
+        )
     except UserError:  # no label can vouch for a face; cleaning will say why
         return None
     same_person, certain = (calibration.metrics()[name] for name in ("same_person", "move"))
@@ -63,7 +67,7 @@ def find_misfits(faces: FaceSet, embeddings: Embeddings) -> tuple[People, BoolAr
     sample = centres.groups.rows[centres.groups.bounds[:-1][:_SAMPLED_CENTRES]]
     scores = embeddings[sample] @ centres.vectors[: len(sample)].T
     strangers = Spread.of(scores[~np.eye(len(sample), dtype=np.bool_)])
-    people = People(centres, Spread(Spread.of(np.float32([certain])).middle, strangers.width))
+    people = _People(centres, Spread(Spread.of(np.float32([certain])).middle, strangers.width))
 
     doubtful = np.flatnonzero(~(decisions.verified & (decisions.scores >= certain)))
     own = centres.places(faces.identities[doubtful])
@@ -82,7 +86,7 @@ def _vectors(found: pa.Table, dim: int) -> Embeddings:
 
 
 def _matches(
-    found: pa.Table, rows: IntArray, faces: FaceSet, embeddings: Embeddings, people: People
+    found: pa.Table, rows: IntArray, faces: FaceSet, embeddings: Embeddings, people: _People
 ) -> pa.Table:
     """Keep of each photo's other faces the only one that is its label's person, if there is one."""
     centres, vectors = people.centres, _vectors(found, embeddings.shape[1])
@@ -129,7 +133,7 @@ def ingest_and_match(
         # A cluster's label was made from the very face that would be replaced.
         detected = np.asarray(pc.equal(faces.column("alignment"), "detected"))
         free = detected & ~np.asarray(faces.column("model_labelled"))
-        checked = find_misfits(faces, embeddings) if config.match_label and free.any() else None
+        checked = _misfits(faces, embeddings, pack) if config.match_label and free.any() else None
         photos = _photos_to_search(faces, free & (checked[1] if checked else False), listing)
         parts = [
             _matches(found, photos["row"].take(at).to_numpy(), faces, embeddings, checked[0])

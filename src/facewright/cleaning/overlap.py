@@ -3,6 +3,7 @@
 import numpy as np
 
 from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
+from facewright.cleaning.calibration import overlap_thresholds
 from facewright.cleaning.centres import Centres
 from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.overrides import NO_OVERRIDES, Overrides
@@ -22,9 +23,7 @@ def remove_overlap(
     Validation chooses among students, so a test person there would have a say in the model that is
     tested on them. `calibration_metrics` must come from the teacher that made `embeddings`.
     """
-    same_person, same_identity, same_face = (
-        calibration_metrics[name] for name in ("same_person", "look_alike", "move")
-    )
+    same_person, same_identity, same_face = overlap_thresholds(calibration_metrics)
     revised = decisions.copy()
 
     def centres(side: BoolArray) -> Centres:

@@ -16,7 +16,7 @@ from facewright.ingest.cache import open_cache, recipe_hash, spans_of
 from facewright.ingest.embeddings import embed_crops, shared_recogniser
 from facewright.ingest.extract import PHOTOS_PER_CHUNK, shared_detector
 from facewright.models.align import align
-from facewright.models.boxes import Face, areas, is_known
+from facewright.models.boxes import areas, is_known
 from facewright.models.packs import Pack
 from facewright.parallel import map_chunks
 from facewright.progress import progress
@@ -58,7 +58,7 @@ class _Search:
             return []
         box = np.array(taken, np.float32)
         smallest = _SMALLEST_SHARE * float(np.sqrt(areas(box)))
-        found: list[Face] = shared_detector(self.pack).all_faces(image, smallest)
+        found = shared_detector(self.pack).all_faces(image, smallest)
         others = [face for face in found if not is_known(box, [face])]
         crops = [encode_crop(align(image, face.landmarks)) for face in others]
         vectors = embed_crops(crops, shared_recogniser(self.pack.recogniser, self.fingerprint))
