@@ -26,17 +26,12 @@ def _settings(overrides: list[str], sections: tuple[str, ...]) -> "CleanSettings
 
     if not overrides:
         return CleanSettings()  # without loading Hydra
-    from facewright.workspace.one_shot_settings import one_shot_settings
+    from facewright.workspace.one_shot_settings import command_settings
 
-    settings = one_shot_settings(None, overrides)
+    settings = command_settings(overrides, sections)
     for key in (override.lstrip("+").partition("=")[0] for override in overrides):
         if key.startswith(_ONLY_IN_WORKSPACES):
             raise UserError(f"command line: {key} has no effect outside a workspace. Leave it out.")
-        if key.partition(".")[0] not in sections:
-            raise UserError(
-                f"command line: {key} has no effect here. Leave it out: "
-                f"the settings that apply are under {', '.join(sections)}."
-            )
     return CleanSettings(**{section: getattr(settings, section) for section in sections})
 
 
