@@ -109,8 +109,15 @@ stages:
   evaluate:
     desc: Score the recogniser, and the pack beside it, on all pairs of the test people.
     cmd: python -m facewright.tasks evaluate
-    deps: [out/faces, out/split.parquet, out/dataset, out/model, out/rounds/1/teacher]
+    deps:
+      - out/faces
+      - out/split.parquet
+      - out/dataset
+      - out/described
+      - out/model
+      - out/rounds/1/teacher
     params: [evaluate, pins.code.evaluate]
+    outs: [out/evaluation]
     metrics: [metrics/evaluate.json]
 
   latency:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from facewright import __version__
-from facewright.cli import clean, export, one_shot, train, validate, workspace
+from facewright.cli import clean, export, fruits, one_shot, train, validate, workspace
 from facewright.errors import StageCrashedError, UserError
 
 # Rich's help pages would take longer to import than all the rest.
@@ -28,6 +28,7 @@ for command in (
 ):
     app.command()(command)
 evaluate.command()(one_shot.pairs)
+evaluate.command()(fruits.fruits)
 app.add_typer(evaluate, name="evaluate")
 
 
