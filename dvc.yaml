@@ -12,6 +12,8 @@ stages:
       - params.yaml: {cache: false, persist: true}
       - inputs/listing.parquet: {persist: true}
       - inputs/labels.parquet: {persist: true}
+      # A person writes this one. As an out it is cached, pushed and checked out with the rest.
+      - inputs/choices.csv: {persist: true}
 
   ingest:
     desc: Detect, align and embed the face of every photo that its label names.
@@ -40,7 +42,7 @@ stages:
   split:
     desc: Hold out people for validation and for testing.
     cmd: python -m facewright.tasks split
-    deps: [out/faces, out/gates/raw]
+    deps: [inputs/choices.csv, out/faces, out/gates/raw]
     params: [split, pins.code.split]
     outs: [out/split.parquet]
     metrics: [metrics/split.json]
@@ -60,7 +62,12 @@ stages:
     do:
       desc: Clean the raw set with this round's teacher.
       cmd: python -m facewright.tasks clean@${key}
-      deps: [out/faces, out/split.parquet, "out/rounds/${key}/teacher", "${item.after}"]
+      deps:
+        - inputs/choices.csv
+        - out/faces
+        - out/split.parquet
+        - out/rounds/${key}/teacher
+        - ${item.after}
       params: [clean, pins.code.clean]
       outs: ["out/rounds/${key}/cleaned"]
       metrics: ["metrics/clean_${key}.json"]
@@ -69,11 +76,12 @@ stages:
     desc: Remove near copies, and training faces of held-out people.
     cmd: python -m facewright.tasks deduplicate
     deps:
+      - inputs/choices.csv
       - out/faces
       - out/split.parquet
       - out/rounds/${pins.last}/teacher
       - out/rounds/${pins.last}/cleaned
-    params: [deduplicate, pins.code.deduplicate]
+    params: [deduplicate, pins.choices, pins.code.deduplicate]
     outs: [out/dataset]
     metrics: [metrics/deduplicate.json]
 
@@ -159,8 +167,8 @@ stages:
     metrics: [metrics/release.json]
 
   report:
-    desc: Write the report, with faces and without.
+    desc: Write the report, with faces and without, and the gallery of decisions.
     cmd: python -m facewright.tasks report
-    deps: [metrics, out/faces, out/dataset, out/release]
+    deps: [inputs/choices.csv, metrics, out/faces, out/dataset, out/release]
     params: [pins.report, pins.code.report]
     outs: [out/report]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from facewright.cli.output import short
 from facewright.reports.findings import load_findings
-from facewright.reports.summary import PRIVATE_REPORT, summary_json, summary_lines
+from facewright.reports.summary import PRIVATE_REPORT, REVIEW, summary_json, summary_lines
 from facewright.workspace.layout import Workspace
 
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ def results(workspace: Workspace, finished: Iterable[str]) -> tuple[dict[str, An
         if stage in stages:
             outputs[key] = str(workspace.out / path)
             lines.append((title, short(workspace.out / path)))
+    if "report" in stages:
+        gallery = workspace.out / "report" / REVIEW / "index.html"
+        outputs["review"] = str(gallery)
+        lines.append(("Gallery", short(gallery)))
     return {"summary": summary, "outputs": outputs}, lines
 
 

@@ -24,6 +24,9 @@ _PRIVATE = (
     "/inputs/salt",
     "/inputs/listing.parquet",
     "/inputs/labels.parquet",
+    # Wherever a browser or a spreadsheet saved it, and under names such as "choices (1).csv".
+    "choices*.csv",
+    "choices*.xlsx",
 )
 
 

@@ -58,6 +58,11 @@ class Workspace:
         return self.root / "inputs" / "labels.parquet"
 
     @property
+    def choices(self) -> Path:
+        """What a person chose in the gallery."""
+        return self.root / "inputs" / "choices.csv"
+
+    @property
     def baseline(self) -> Path:
         """The accepted statistics that drift is measured from."""
         return self.root / "baseline.json"

@@ -11,6 +11,7 @@ import yaml
 
 from facewright.attributes.labels import pin_labels
 from facewright.attributes.table import write_pinned_labels
+from facewright.cleaning.choices import NO_CHOICES_YET, Choices, read_choices
 from facewright.data.tables import read_table, write_table
 from facewright.errors import UserError
 from facewright.files import remove_partials, sha256, write_text
@@ -108,6 +109,7 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     baseline = baseline_pin(workspace)
     sheets = [find_file(workspace, sheet) for sheet in settings.attributes.sheets]
     labels = pin_labels(sheets, settings.attributes)
+    choices = read_choices(workspace.choices) if workspace.choices.exists() else Choices.none()
     attribute_models = _attribute_models(workspace, settings)
     listing, unreachable = _list(workspace, settings)
     pack = workspace_pack(workspace, settings)
@@ -128,6 +130,7 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
         "recogniser": f"sha256-{pack.recogniser_fingerprint}",
         "attribute_models": attribute_models,
         "baseline": baseline,
+        "choices": f"sha256-{choices.sha256}" if len(choices.table) else "none",
         "code": {stage: code_hash(stage) for stage in stages if stage != "preflight"},
         "report": {
             "stages": [*stages, *(f"{s}@{k}" for s in _IN_ROUNDS for k in rounds["rounds"])],
@@ -213,6 +216,8 @@ def write_pins(workspace: Workspace, pins: Pins) -> None:
     write_params(workspace, pins.params)
     write_table(workspace.listing, pins.listing, "listing", 1)
     write_pinned_labels(workspace.labels, pins.labels)
+    if not workspace.choices.exists():
+        write_text(workspace.choices, NO_CHOICES_YET)
 
 
 def settle(workspace: Workspace, pins: Pins) -> None:
