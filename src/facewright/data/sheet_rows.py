@@ -19,7 +19,7 @@ from facewright.data.sheet_headers import FILE_NAME
 from facewright.errors import UserError
 
 SAMPLE_ROWS = 200
-_CHARACTERS_PER_BLOCK = 1 << 22
+CHARACTERS_PER_BLOCK = 1 << 22
 _CELLS = pa.list_(pa.string())
 
 
@@ -92,7 +92,7 @@ def _quoted_rows(
 def text_rows(path: Path) -> Iterator[Rows]:
     """Read UTF-8 text in blocks. Arrow cuts those that hold no quotes."""
     with path.open(encoding="utf-8-sig") as file:
-        block = file.readlines(_CHARACTERS_PER_BLOCK)
+        block = file.readlines(CHARACTERS_PER_BLOCK)
         if any("\0" in line for line in block[:SAMPLE_ROWS]):
             raise UnicodeError
         separator, first = _separator(block) or "\0", 1
@@ -106,7 +106,7 @@ def text_rows(path: Path) -> Iterator[Rows]:
             else:
                 yield Rows(pc.split_pattern(texts, separator), lines)
             first += len(block)
-            block = file.readlines(_CHARACTERS_PER_BLOCK)
+            block = file.readlines(CHARACTERS_PER_BLOCK)
 
 
 def _cell_text(value: object) -> str:

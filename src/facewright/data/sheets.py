@@ -16,8 +16,9 @@ from facewright.data.sheet_headers import find_layout, plain
 from facewright.data.sheet_rows import SAMPLE_ROWS, Rows, text_rows, workbook_rows
 from facewright.errors import UserError
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_PADDING = " \t\r\n\x1a\xa0\u200b\u202f\u3000\ufeff"
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+PADDING = " \t\r\n\x1a\xa0\u200b\u202f\u3000\ufeff"
 _NULL = pa.scalar(None, pa.string())
 
 
@@ -39,7 +40,7 @@ class Sheet:
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
-    cells = pc.utf8_trim(cells, _PADDING)
+    cells = pc.utf8_trim(cells, PADDING)
     # A file that was quoted twice, as VGGFace2's, still has one pair of quotes on its cells.
     if pc.any(pc.starts_with(cells, '"')).as_py():
         cells = pc.replace_substring_regex(cells, r'^"\s*([^"]*?)\s*"$', r"\1")
@@ -175,9 +176,9 @@ def read_sheet(path: Path) -> Sheet:
     suffix = path.suffix.lower()
     try:
         path.open("rb").close()
-        if suffix in (".parquet", ".pq"):
+        if suffix in PARQUET:
             return _parquet(path)
-        return _assemble(path, workbook_rows(path) if suffix in _WORKBOOKS else text_rows(path))
+        return _assemble(path, workbook_rows(path) if suffix in WORKBOOKS else text_rows(path))
     except UnicodeError:
         raise UserError(f'{path}: is not UTF-8 text. Save it as "CSV UTF-8" or xlsx.') from None
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:

@@ -36,6 +36,13 @@ class Provenance:
     sections: Sequence[Section] = ()
 
 
+def models_section(pack: str, licences: Sequence[str], detector: str, recogniser: str) -> Section:
+    """Name a pack, its licences and the hashes of its two models."""
+    text = [f"The pack is `{pack}`.", "\n".join(f"- {licence}" for licence in licences)]
+    hashes = [("detector", f"`{detector}`"), ("recogniser", f"`{recogniser}`")]
+    return Section("Models", text, [("Model", "Hash"), *hashes])
+
+
 def _row(cells: Iterable[object]) -> str:
     def written(cell: object) -> str:
         text = f"{cell:,}" if isinstance(cell, int) else " ".join(str(cell).split())
