@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from facewright.errors import UserError
 from facewright.evaluation.pair_lists import read_pair_list
+from facewright.evaluation.pair_photos import pair_faces
 
 PAIRS = [
     ("Ann/Ann_0001.jpg", "Ann/Ann_0002.jpg", True),
@@ -38,13 +39,13 @@ def images(tmp_path_factory):
 def read(images, text):
     file = images.parent / "pairs.txt"
     file.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return read_pair_list(file, images)
+    return read_pair_list(file)
 
 
 def rows(images, text):
     listed = read(images, text)
-    names = [photo.relative_to(images).as_posix() for photo in listed.photos]
-    return [(names[a], names[b], s) for (a, b), s in zip(listed.pairs, listed.same, strict=True)]
+    names = pair_faces(listed, images).images.to_pylist()
+    return [(names[a], names[b], s) for (a, b), s in zip(listed.pairs.T, listed.same, strict=True)]
 
 
 @pytest.mark.parametrize("form", [LFW, "2\t1\n" + LFW, "2\n" + LFW, TABLE, HALVES])
@@ -115,30 +116,65 @@ def test_a_list_with_its_genuine_pairs_first_gets_both_kinds_in_every_fold(image
         (TABLE + "1.jpg,Ann/Ann_0002.jpg,0", "line 5: '1.jpg' could be"),
         (HALVES.split("\n", 1)[1], "line 1: this photo is not followed"),
         (HALVES + "Bo_0001.jpg 0", "line 9: this photo is not followed"),
-        ("Ann 1 2\n" * 5, "5 pairs of one person and 0 of two"),
         (LFW.encode("utf-16"), "not UTF-8"),
     ],
 )
 def test_a_bad_list_is_refused_with_its_line_and_cause(images, text, message):
     with pytest.raises(UserError, match=message):
-        read(images, text)
+        rows(images, text)
 
 
 @pytest.mark.parametrize("name", ["absent.txt", "images"])
 def test_a_list_that_is_not_a_file_is_refused(images, name):
     with pytest.raises(UserError, match="Give a text file of pairs"):
-        read_pair_list(images.parent / name, images)
+        read_pair_list(images.parent / name)
+
+
+def assert_people(listed, names):
+    assert len(set(zip(listed.people, names, strict=True))) == len(set(names))
+    assert len(set(listed.people)) == len(set(names))
+
+
+def test_folders_that_are_not_people_give_way_to_the_genuine_pairs(images):
+    listed = read(images, "x/1.jpg,x/2.jpg,1\nx/2.jpg,x/3.jpg,1\nx/1.jpg,x/4.jpg,0\n")
+    assert_people(listed, "aaab")
+
+
+@pytest.mark.parametrize(
+    ("folder", "pose"),
+    [(".", "profile"), ("Protocol", "profile"), ("Protocol/Split/FF", "frontal")],
+)
+def test_cfp_is_read_from_its_own_protocol_folders(tmp_path, folder, pose):
+    for letter, kind in (("F", "frontal"), ("P", "profile")):
+        paths = [f"Data/Images/00{n // 2}/{kind}/0{n % 2}.jpg" for n in range(4)]
+        touch(tmp_path, [*paths, f"Protocol/Pair_list_{letter}.txt"])
+        lines = [f"{number} ../{path}\r\n" for number, path in enumerate(paths, 1)]
+        (tmp_path / f"Protocol/Pair_list_{letter}.txt").write_text("".join(lines))
+        for fold, same, different in (("01", "1,2", "2,3"), ("02", "3,4", "4,1")):
+            (split := tmp_path / f"Protocol/Split/F{letter}/{fold}").mkdir(parents=True)
+            (split / "same.txt").write_text(same)
+            (split / "diff.txt").write_text(different + "\n")
+    listed = read_pair_list(tmp_path / folder)
+    found = np.array(pair_faces(listed, tmp_path).images.to_pylist())
+    assert found[listed.pairs[:, 1]].tolist() == [
+        "Data/Images/000/frontal/01.jpg",
+        f"Data/Images/001/{pose}/00.jpg",
+    ]
+    assert (listed.same.tolist(), listed.folds.tolist()) == ([True, False] * 2, [0, 0, 1, 1])
+    assert len(listed.files) == 4 + len({pose, "frontal"})
+    assert_people(listed, [path.split("/")[2] for path in found])
 
 
 def test_lfw_has_its_official_folds(test_data):
-    listed = read_pair_list(test_data / "lfw/pairs.txt", test_data / "lfw/images")
+    listed = read_pair_list(test_data / "lfw/pairs.txt")
     assert np.array_equal(listed.folds, np.arange(6000) // 600)
     assert np.array_equal(listed.same, np.arange(6000) % 600 < 300)
     assert len(listed.photos) == 7701
+    assert_people(listed, [photo.split("/")[0] for photo in listed.photos])
 
 
-def test_cplfw_has_ten_balanced_folds(test_data, tmp_path):
+def test_cplfw_has_ten_balanced_folds(test_data):
     file = test_data / "formats/pairs_CPLFW.txt"
-    touch(tmp_path, set(file.read_text().split()[2::2]))
-    listed = read_pair_list(file, tmp_path)
+    listed = read_pair_list(file)
     assert np.bincount(2 * listed.folds + listed.same).tolist() == [300] * 20
+    assert listed.people.max() + 1 == len({x.rpartition("_")[0].lower() for x in listed.photos})

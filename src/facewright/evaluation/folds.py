@@ -1,7 +1,6 @@
 """LFW's protocol: each fold is scored at the threshold that is best on the others."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from facewright.arrays import BoolArray, FloatArray, IntArray
 
@@ -15,12 +14,11 @@ def best_threshold(scores: FloatArray, same: BoolArray) -> float:
     return float(candidates[np.argmax(stopped - refused)])
 
 
-def fold_accuracies(scores: FloatArray, same: BoolArray, folds: IntArray) -> NDArray[np.float64]:
-    """Score each fold. A pair that lacks a face (minus infinity) is wrong, whatever its kind."""
-    scored = np.isfinite(scores)
-    accuracies = []
+def right_pairs(scores: FloatArray, same: BoolArray, folds: IntArray) -> BoolArray:
+    """Judge each pair. One that lacks a face (minus infinity) is wrong, whatever its kind."""
+    scored, right = np.isfinite(scores), np.empty(len(scores), np.bool_)
     for fold in np.unique(folds):
         others = scored & (folds != fold)
         matches = scores > np.float64(best_threshold(scores[others], same[others]))
-        accuracies.append((scored & (matches == same))[folds == fold].mean())
-    return np.array(accuracies)
+        right[folds == fold] = (scored & (matches == same))[folds == fold]
+    return right

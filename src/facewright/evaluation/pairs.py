@@ -1,66 +1,106 @@
 """Verification on a list of pairs, as LFW and its relatives define it."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from facewright.evaluation.folds import fold_accuracies
-from facewright.evaluation.pair_lists import read_pair_list
-from facewright.evaluation.rates import rate_key, supported_rates, threshold_at
-from facewright.ingest.folder import embed_photos
-from facewright.models.packs import Pack
+from facewright.arrays import BoolArray, FloatArray, IntArray
+from facewright.evaluation.benchmark_faces import Embedded
+from facewright.evaluation.config import EvaluateConfig
+from facewright.evaluation.fairness import disparities
+from facewright.evaluation.folds import right_pairs
+from facewright.evaluation.pair_lists import PairList
+from facewright.evaluation.result import TOO_FEW, Estimate, Result, Unmeasured
+from facewright.evaluation.trials import Estimates, Resampling, Scored, pair_cosines, verify
+from facewright.similarity.vectors import normalise
+
+_POWERS = 3
 
 
-@dataclass(frozen=True)
-class PairsResult:
-    """A pack's score on a pair list. A rate that the pairs cannot support is absent."""
+def _resampled_accuracy(
+    right: BoolArray, pairs: IntArray, same: BoolArray, by: Resampling
+) -> list[float]:
+    """Reweight the judged pairs. The thresholds stay, and so does the share of each kind."""
+    kinds = [(right[same], by.people[pairs[:1, same]]), (right[~same], by.people[pairs[:, ~same]])]
 
-    accuracy: float
-    accuracy_std: float
-    """The sample standard deviation over the folds."""
-    fold_accuracies: list[float]
-    tar_at_far: dict[str, float]
-    genuine_pairs: int
-    impostor_pairs: int
-    photos: int
-    failed_photos: dict[str, int]
-    """The photos that gave no face, by reason."""
-    failed_pairs: int
-    """The pairs with such a photo. Each counts as an error."""
+    def accuracy(drawn: IntArray) -> float:
+        weights = [(judged, drawn[people].prod(axis=0)) for judged, people in kinds]
+        return float(sum(len(x) * (w @ x) / w.sum() for x, w in weights) / len(right))
 
-    def to_json(self) -> dict[str, Any]:
-        """Give the result as plain lists and dicts."""
-        return asdict(self)
+    with np.errstate(invalid="ignore"):
+        return list(map(accuracy, by.draws()))
 
 
-def evaluate_pairs(
-    images: Path, pairs: Path, pack: Pack, workers: int | None = None
-) -> PairsResult:
-    """Score a pack on the pair list `pairs`, by the central face of each photo under `images`."""
-    listed = read_pair_list(pairs, images)
-    embeddings, reasons = embed_photos(listed.photos, pack, choose="central", workers=workers)
-    failed = (np.count_nonzero(embeddings, axis=1)[listed.pairs] == 0).any(axis=1)
-    chunks = np.array_split(listed.pairs, len(listed.pairs) // 8192 + 1)
-    scores = np.concatenate([np.vecdot(*embeddings[chunk.T]) for chunk in chunks])
-    scores[failed] = -np.inf
+def _score(listed: PairList, scores: FloatArray, part: slice, by: Resampling) -> Scored:
+    scores, pairs, same = scores[part], listed.pairs[:, part], listed.same[part]
+    estimates, figures, curves = verify(scores, pairs, same, by, _POWERS)
+    folds = np.unique(listed.folds[part], return_inverse=True)[1]
+    if not folds.any():
+        return Scored({"accuracy": TOO_FEW} | estimates, figures, curves)
+    right = right_pairs(scores, same, folds)
+    by_fold = np.bincount(folds, right) / np.bincount(folds)
+    replicates = np.array(_resampled_accuracy(right, pairs, same, by))
+    figures["accuracy_std"] = float(by_fold.std(ddof=1))
+    figures |= {f"fold_accuracies/{at}": one for at, one in enumerate(by_fold.tolist(), 1)}
+    accuracy = by.estimate(by_fold.mean(), replicates, pairs[0])
+    return Scored({"accuracy": accuracy, **estimates}, figures, curves)
 
-    accuracies = fold_accuracies(scores, listed.same, listed.folds)
-    genuine, impostors = scores[listed.same], scores[~listed.same]
-    return PairsResult(
-        accuracy=float(accuracies.mean()),
-        accuracy_std=float(accuracies.std(ddof=1)),
-        fold_accuracies=accuracies.tolist(),
-        tar_at_far={
-            rate_key(rate): float(np.mean(genuine > threshold))
-            for rate in supported_rates(len(impostors))
-            if (threshold := threshold_at(impostors, rate)) is not None
-        },
-        genuine_pairs=len(genuine),
-        impostor_pairs=len(impostors),
-        photos=len(listed.photos),
-        failed_photos=dict(sorted(Counter(filter(None, reasons)).items())),
-        failed_pairs=int(failed.sum()),
+
+def _error(accuracy: Estimate | Unmeasured) -> Estimate | Unmeasured:
+    if not isinstance(accuracy, Estimate):
+        return accuracy
+    value, low, high = 1 - accuracy.value, 1 - accuracy.high, 1 - accuracy.low
+    return replace(accuracy, value=value, low=low, high=high, replicates=1 - accuracy.replicates)
+
+
+def _score_groups(listed: PairList, scores: FloatArray, by: Resampling) -> Scored:
+    """Score each group at its own thresholds. The accuracy is their mean, as RFW reports it."""
+    estimates, figures, curves = verify(scores, listed.pairs, listed.same, by, _POWERS)
+    accuracies = []
+    for name, part in listed.groups.items():
+        group = _score(listed, scores, part, by)
+        accuracies.append(group.estimates["accuracy"])
+        estimates |= {f"subsets/{name}/{key}": one for key, one in group.estimates.items()}
+        figures |= {f"subsets/{name}/{key}": one for key, one in group.figures.items()}
+        curves |= {f"{kind}/{name}": one for kind, one in group.curves.items()}
+    mean: Estimates = {"accuracy": TOO_FEW}
+    measured = [one for one in accuracies if isinstance(one, Estimate)]
+    if len(measured) == len(accuracies):
+        replicates = np.mean([one.replicates for one in measured], axis=0)
+        value = float(np.mean([one.value for one in measured]))
+        mean["accuracy"] = by.estimate(value, replicates, listed.pairs[0])
+    sizes = [part.stop - part.start for part in listed.groups.values()]
+    apart = disparities(list(map(_error, accuracies)), sizes, by.config.confidence)
+    estimates |= {f"fairness/{name}": one for name, one in apart.items()}
+    return Scored(mean | estimates, figures, curves)
+
+
+def score_pair_list(listed: PairList, faces: Iterable[Embedded], config: EvaluateConfig) -> Result:
+    """Score the vectors of each photo in order, or else of the two sides of each pair in turn."""
+    parts = list(faces)
+    views = np.concatenate([part.vectors for part in parts])
+    vectors = views.sum(axis=1, dtype=np.float64)
+    vectors[~np.isfinite(vectors).all(axis=1)] = 0
+    embeddings, rows = normalise(vectors), listed.pairs
+    if len(embeddings) != len(listed.photos):
+        rows = np.arange(len(embeddings)).reshape(len(listed.same), 2).T
+    scores, by = pair_cosines(embeddings, rows), Resampling(listed.people, listed.data, config)
+    found = (
+        _score_groups(listed, scores, by)
+        if listed.groups
+        else _score(listed, scores, slice(None), by)
+    )
+    reasons = Counter(reason for part in parts for reason in part.reasons)
+    counts: dict[str, float] = {
+        "people": int(listed.people.max()) + 1,
+        "faces": len(listed.photos),
+        "failed_faces": len(np.unique(listed.pairs[~embeddings.any(axis=1)[rows]])),
+        **{f"failures/{reason}": count for reason, count in sorted(reasons.items())},
+    }
+    about = {"test_set": listed.name, "flip": "yes" if views.shape[1] > 1 else "no"}
+    figures = counts | found.figures
+    return Result(
+        "pairs", listed.data, config.confidence, found.estimates, figures, found.curves, about
     )

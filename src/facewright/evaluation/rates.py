@@ -31,3 +31,10 @@ def threshold_at(impostor_scores: NDArray[np.floating], rate: float) -> float | 
 def rate_key(rate: float) -> str:
     """Spell a rate as results key it: 0.0001 is "1e-4", and 0.025 is "2.5e-2"."""
     return np.format_float_scientific(rate, trim="-", exp_digits=1)
+
+
+def curve_rates(impostor_pairs: int) -> list[float]:
+    """List a curve's rates, rising to 0.1 in ten steps a decade from the least supported one."""
+    steps = 10 ** (np.arange(10) / 10)
+    rates = np.outer(supported_rates(impostor_pairs), 1 / steps).ravel()[::-1]
+    return [float(rate) for rate in rates if rate >= 1 / impostor_pairs]

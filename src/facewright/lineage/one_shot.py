@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from facewright.evaluation.result import Result
 from facewright.lineage.store import TRACKING_VARIABLE, check_tracking_server, connect
 from facewright.lineage.tracking import Experiment, Run
 from facewright.models.packs import Pack
@@ -31,3 +32,10 @@ def log_one_shot(command: str, pack: Pack, result: Mapping[str, Any]) -> None:
         log_pack(run, pack)
         numbers = {k: v for k, v in flatten(result).items() if isinstance(v, int | float)}
         run.log_metrics({key.replace(".", "/"): value for key, value in numbers.items()})
+
+
+def log_result(result: Result) -> None:
+    """Log an evaluation under the metric names that the stages use."""
+    with one_shot_run(f"evaluate {result.protocol}") as run:
+        run.log_params({"data": result.data, "confidence": result.confidence, **result.about})
+        run.log_metrics(result.metrics())

@@ -1,0 +1,54 @@
+"""The faces that a benchmark lists, and their vectors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+
+from facewright.arrays import FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class BenchmarkFaces:
+    """Where each face is. With no landmarks and no box, it is the central one of its photo."""
+
+    images: pa.Array
+    """Paths from `root`, or encoded images."""
+    people: IntArray
+    """Each face's person, numbered from 0 by what the lists tell."""
+    root: Path = Path()
+    landmarks: FloatArray | None = None
+    """(faces, 10): five x, y pairs."""
+    boxes_xyxy: FloatArray | None = None
+    """NaN where a face has none."""
+    aligned: bool = False
+    """Whether each image is already an aligned crop, of any size."""
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def chunks(self, size: int) -> Iterator[Self]:
+        """Cut the faces into parts that are small to send to another process."""
+        for start in range(0, len(self), size):
+            rows = slice(start, start + size)
+            yield replace(
+                self,
+                images=pa.concat_arrays([self.images[rows]]),  # a slice would be pickled whole
+                people=self.people[rows],
+                root=self.root.absolute(),
+                landmarks=None if self.landmarks is None else self.landmarks[rows],
+                boxes_xyxy=None if self.boxes_xyxy is None else self.boxes_xyxy[rows],
+            )
+
+
+class Embedded(NamedTuple):
+    """The vectors of consecutive faces."""
+
+    vectors: FloatArray
+    """(faces, views, dim), not normalised. A second view is the mirror image. Zero for no face."""
+    detector_scores: FloatArray | None = None
+    """Where the pack's detector found the faces."""
+    reasons: tuple[str, ...] = ()
+    """Why faces are missing, one for each that is known."""
