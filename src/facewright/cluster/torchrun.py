@@ -18,7 +18,7 @@ from facewright.parallel import cores
 
 LOOPBACK = "127.0.0.1"
 # The nodes have already met through the store, so this only bounds the wait for a lost one.
-_REJOIN_SECONDS = 40
+_REJOIN_SECONDS = 30
 
 
 def free_port() -> int:
