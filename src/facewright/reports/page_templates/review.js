@@ -69,8 +69,8 @@ async function askForLabel(card, suggested, done) {
   };
   const close = () => (form.remove(), card.focus());
   const onsubmit = (event) => (event.preventDefault(), done(input.value), close());
-  const onkeydown = (event) => event.key === "Escape" && close();
-  const form = make("form", { className: "controls", onsubmit, onkeydown }, input, make("button", {}, "Set"));
+  const form = make("form", { className: "controls", onsubmit }, input, make("button", {}, "Set"));
+  form.addEventListener("keydown", (event) => event.key === "Escape" && close());
   card.querySelector("form")?.remove();
   card.append(form);
   input.oninput();
