@@ -9,6 +9,7 @@ import typer
 
 from facewright import __version__
 from facewright.cli import clean, export, fruits, one_shot, train, validate, workspace
+from facewright.cli.evaluate import ijb, pairs
 from facewright.errors import StageCrashedError, UserError
 
 # Rich's help pages would take longer to import than all the rest.
@@ -27,7 +28,8 @@ for command in (
     train.train,
 ):
     app.command()(command)
-evaluate.command()(one_shot.pairs)
+evaluate.command()(pairs)
+evaluate.command()(ijb)
 evaluate.command()(fruits.fruits)
 app.add_typer(evaluate, name="evaluate")
 
