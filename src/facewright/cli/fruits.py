@@ -11,12 +11,12 @@ import typer
 from facewright.cli.one_shot import Workers
 from facewright.cli.output import AsJson, Models, short, show
 from facewright.destination import new_folder, refuse_inside, refuse_unfit
-from facewright.errors import UserError
 
 if TYPE_CHECKING:
     from facewright.jobs.fruits import Fruits, FruitsSettings
 
-_SECTIONS = ("evaluate", "attributes", "ingest")
+_READING = ("sheets", "columns", "age", "race", "gender", "scenario", "mask")
+_APPLY = ("evaluate", "ingest.choose", "ingest.aligned", *(f"attributes.{x}" for x in _READING))
 
 
 def _settings(overrides: list[str], sheets: list[Path], masks: bool) -> "FruitsSettings":
@@ -24,13 +24,10 @@ def _settings(overrides: list[str], sheets: list[Path], masks: bool) -> "FruitsS
 
     given = FruitsSettings().model_dump()
     if overrides:  # or Hydra need not load
-        from facewright.workspace.one_shot_settings import one_shot_settings
+        from facewright.workspace.one_shot_settings import command_settings
 
-        settings = one_shot_settings(None, ["ingest.choose=central", *overrides])
-        given = settings.model_dump(include=set(_SECTIONS))
-    for key in (override.lstrip("+").partition("=")[0] for override in overrides):
-        if key.partition(".")[0] not in _SECTIONS:
-            raise UserError(f"command line: {key} has no effect here. Set {', '.join(_SECTIONS)}.")
+        settings = command_settings(["ingest.choose=central", *overrides], _APPLY)
+        given = settings.model_dump(include=set(given))
     given["attributes"]["sheets"] += map(str, sheets)
     given["evaluate"]["synthetic_masks"] |= masks
     return FruitsSettings(**given)

@@ -13,6 +13,7 @@ from facewright.reports.drawing import COLOURS, literal, new_axes, png
 from facewright.reports.fruits import headline_rate, subset_errors, subset_title
 
 _MARKERS = "osD^vPX"
+_DASHES = ("-", "--", "-.", ":")
 _LATENCY = "latency/median_ms"
 
 
@@ -20,7 +21,7 @@ def det_chart(curves: Mapping[str, Curve], title: str) -> Figure:
     """Draw FNMR against FMR."""
     figure, axes = new_axes(title)
     for at, (name, curve) in enumerate(curves.items()):
-        dashes = "-" if at < len(COLOURS) else "--"
+        dashes = _DASHES[at % len(_DASHES)]  # or one of two equal curves would hide the other
         axes.step(curve.x, curve.y, where="post", ls=dashes, label=literal(name))
     axes.set_xscale("log")
     axes.set_xlabel("False match rate", fontsize=9)
@@ -96,7 +97,11 @@ def latency_chart(results: Mapping[str, Result], rate: str) -> Figure | None:
     cpu = literal(cpus[0]) if len(cpus) == 1 else "different CPUs, which do not compare"
     axes.set_xlabel(f"Median ms per image on one core of {cpu}", fontsize=8, wrap=True)
     axes.set_ylim(0, min(axes.get_ylim()[1] * 1.15, 1.02))
-    axes.legend(fontsize=8, framealpha=0.9, edgecolor="none")
+    # Inside the axes, the legend's markers would pass for models.
+    rows = -(-len(timed) // 3)
+    figure.set_figheight(3.2 + 0.25 * rows)
+    figure.subplots_adjust(bottom=(0.5 + 0.25 * rows) / figure.get_figheight())
+    figure.legend(fontsize=8, frameon=False, loc="lower center", ncols=3)
     return figure
 
 

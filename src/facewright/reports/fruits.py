@@ -45,7 +45,8 @@ def figure_text(result: Result, name: str) -> str:
     if not isinstance(found, Estimate):
         return found
     form = "{:.2f}" if "/ser_" in name else "{:.1e}" if "/fmr_" in name else "{:.2%}"
-    return f"{form} ({form} to {form})".format(found.value, found.low, found.high)
+    text = f"{form} ({form} to {form})".format(found.value, found.low, found.high)
+    return text.replace("0.0e+00", "0").replace("e-0", "e-")
 
 
 def groups_of(result: Result, attribute: str) -> list[str]:
