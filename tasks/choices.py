@@ -1,10 +1,10 @@
 """A person's choices, for the stages that honour them."""
 
-from facewright.cleaning.choices import Choices
+from facewright.cleaning.choices import read_choices
 from facewright.cleaning.review import Review
 from facewright.data.faceset import FaceSet
 from facewright.tasks.stage import StageRun
 
 
 def read_review(stage: StageRun, faces: FaceSet) -> Review:
-    return Review.of(Choices.none(), faces.manifest)
+    return Review.of(read_choices(stage.dep("choices")), faces.manifest)

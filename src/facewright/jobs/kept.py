@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from facewright.data.faceset import FaceSet
 from facewright.export.config import Format
-from facewright.export.datasheet import Provenance, Section
+from facewright.export.datasheet import Provenance, Section, models_section
 from facewright.export.originals import copy_photos
 from facewright.export.samples import Samples
 from facewright.export.write import export_faces
@@ -43,9 +43,9 @@ def export_kept(faces: FaceSet, ledger: pa.Table, out: Path, layout: Format, pac
         f"The {len(kept):,} of {len(ledger):,} inputs that one round of CAST kept. Nobody is held "
         "out. Where `verified` is false in `faces.csv`, the label had too few photos to check."
     )
-    licences = "\n".join(f"- {licence}" for licence in pack.licences)
+    hashes = (f"sha256-{x}" for x in (pack.detector_fingerprint, pack.recogniser_fingerprint))
     sections = [
-        Section("Models", [f"The pack is `{Path(pack.name).name}`.", licences]),
+        models_section(Path(pack.name).name, pack.licences, *hashes),
         Section(
             "Limits",
             ["These are real people's faces. A model cleaned their labels: some are wrong."],

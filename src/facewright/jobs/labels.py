@@ -7,19 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facewright.data.sheet_headers import LABEL_NAMES, plain
-from facewright.data.sheet_rows import SAMPLE_ROWS, workbook_rows
-from facewright.data.sheets import Sheet, read_sheet
+from facewright.data.sheet_rows import CHARACTERS_PER_BLOCK, SAMPLE_ROWS, workbook_rows
+from facewright.data.sheets import PADDING, PARQUET, WORKBOOKS, Sheet, read_sheet
 from facewright.errors import UserError
 from facewright.jobs.vectors import map_array
 from facewright.sources.names import is_photo, stated_label
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_PARQUET = (".parquet", ".pq")
 _TEXT_SHEETS = (".csv", ".tsv")
 _NAMES = (*LABEL_NAMES, "labels")
 _HEADERS = frozenset(map(plain, _NAMES))
-_PADDING = " \t\r\n\x1a\xa0\u200b\ufeff"
-_CHARACTERS_PER_BLOCK = 1 << 22
 
 
 def _from_array(file: Path) -> pa.ChunkedArray:
@@ -35,11 +31,11 @@ def _from_array(file: Path) -> pa.ChunkedArray:
 
 def _lines(file: Path) -> pa.ChunkedArray:
     with file.open(encoding="utf-8-sig") as text:
-        blocks = iter(lambda: text.readlines(_CHARACTERS_PER_BLOCK), [])
+        blocks = iter(lambda: text.readlines(CHARACTERS_PER_BLOCK), [])
         lines = pa.chunked_array([pa.array(block, pa.string()) for block in blocks], pa.string())
     if pc.any(pc.match_substring(lines, "\0")).as_py():
         raise UnicodeError
-    return pc.utf8_trim(lines, _PADDING)
+    return pc.utf8_trim(lines, PADDING)
 
 
 def _is_table(file: Path, lines: pa.ChunkedArray) -> bool:
@@ -88,15 +84,15 @@ def _fitted(lines: pa.ChunkedArray, rows: int) -> pa.ChunkedArray:
 def _cells(file: Path, rows: int) -> pa.ChunkedArray:
     if file.suffix.lower() == ".npy":
         return _from_array(file)
-    if file.suffix.lower() in _PARQUET:
+    if file.suffix.lower() in PARQUET:
         return _column(read_sheet(file))
-    if file.suffix.lower() in _WORKBOOKS:
+    if file.suffix.lower() in WORKBOOKS:
         sheet = read_sheet(file)
         if sheet.table.num_columns > 1:
             return _column(sheet)
         # In a lone column of names, a sheet's first rows would pass for titles.
         cells = pc.binary_join(next(workbook_rows(file)).cells, "")
-        return _fitted(pc.utf8_trim(pa.chunked_array([cells]), _PADDING), rows)
+        return _fitted(pc.utf8_trim(pa.chunked_array([cells]), PADDING), rows)
     lines = _lines(file)
     return _column(read_sheet(file)) if _is_table(file, lines) else _fitted(_unquoted(lines), rows)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from facewright.export.config import Part
-from facewright.export.datasheet import Provenance, Section
+from facewright.export.datasheet import Provenance, Section, models_section
 from facewright.workspace.graph import StageState
 from facewright.workspace.layout import Workspace
 from facewright.workspace.preflight import Pins
@@ -60,12 +60,8 @@ def _sources(record: Record) -> Section:
 
 def _models(record: Record) -> Section:
     pins = record.pins.params["pins"]
-    text = [
-        f"The pack is `{pins['report']['pack']}`.",
-        "\n".join(f"- {licence}" for licence in pins["report"]["licences"]),
-    ]
-    hashes = [(part, f"`{pins[part]}`") for part in ("detector", "recogniser")]
-    return Section("Models", text, [("Model", "Hash"), *hashes])
+    pack, licences = pins["report"]["pack"], pins["report"]["licences"]
+    return models_section(pack, licences, pins["detector"], pins["recogniser"])
 
 
 def _cleaning(record: Record) -> Section:
@@ -77,6 +73,8 @@ def _cleaning(record: Record) -> Section:
         "one person, and removed near copies and training faces that match held-out people. "
         f"Rounds allowed: {rounds}. Students promoted to teacher: {promoted:.0f}."
     )
+    if digest := found.get("choices", {}).get("sha256"):
+        text += f" A person's choices were applied: SHA-256 `{digest}`."
     rows = [
         (*key.replace("_as/", "/").replace("_", " ").split("/"), count)
         for key, count in found.items()
