@@ -1,9 +1,8 @@
 """Score the recogniser, and the pack beside it, on all pairs of the test people."""
 
-import pyarrow as pa
-
 from facewright.attributes.columns import MARKS
 from facewright.attributes.fruits import USED, paper_subsets
+from facewright.attributes.table import read_attributes
 from facewright.attributes.vocabulary import YES
 from facewright.cleaning.split import Role
 from facewright.evaluation.all_pairs import all_pairs
@@ -21,7 +20,8 @@ from facewright.tasks.stage import StageRun
 def run(stage: StageRun) -> None:
     dataset, config = Dataset.open(stage), stage.param("evaluate", EvaluateConfig)
     tested = dataset.verified(Role.TEST)
-    faces, attributes = dataset.cleaned(tested), pa.table({})
+    faces, attributes = dataset.cleaned(tested), read_attributes(stage.dep("described"))
+    attributes = attributes.filter(tested)
     subsets, photos = paper_subsets(attributes), faces.column("face_id").to_numpy()
     trained, pack = stage.dep("model") / MODEL, stage.dep("teacher") / MODEL
     models = {
@@ -29,7 +29,7 @@ def run(stage: StageRun) -> None:
         "pack": (pack, load_embeddings(pack.parent)[0][tested]),
     }
     results = {}
-    with atomic(stage.checkpoints / "evaluation") as folder:
+    with atomic(stage.out("evaluation")) as folder:
         for name, (model, embeddings) in models.items():
             masked = None
             if config.synthetic_masks:
