@@ -24,7 +24,7 @@ from sklearn.cluster import DBSCAN
 from threadpoolctl import threadpool_info
 
 from facewright.cleaning.dbscan import dbscan
-from facewright.similarity.screen import has_int8_products
+from facewright.similarity import screen
 from facewright.similarity.search import pairs_above
 from facewright.similarity.vectors import normalise
 
@@ -144,7 +144,10 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--as-installed", action="store_true", help="OpenBLAS picks its kernels")
+    parser.add_argument("--no-int8", action="store_true", help="as on a CPU without VNNI")
     args = parser.parse_args()
+    if args.no_int8:
+        screen.has_int8_products = lambda: False
 
     # The libraries read these as they load, so the script starts again with them set.
     env = {key: value for key, value in os.environ.items() if key not in _BLAS_SETTINGS}
@@ -157,7 +160,7 @@ def main() -> None:
 
     blas = {f"{x['version']} {x['architecture']}" for x in threadpool_info() if "architecture" in x}
     print(f"OpenBLAS kernels: {', '.join(sorted(blas))}.")
-    print(f"Threads: {args.threads}. int8 products: {'yes' if has_int8_products() else 'no'}.\n")
+    print(f"Threads: {args.threads}. int8 products: {screen.has_int8_products()}.\n")
     print("| Task | Peer | Peer, s | Facewright, s | Times faster | Result |")
     print("|---|---|---|---|---|---|")
     teachers, equal = [TEACHERS[name] for name in args.teachers], []

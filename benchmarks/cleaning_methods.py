@@ -68,9 +68,8 @@ def _label_issues(noisy: Noisy, c: float) -> BoolArray:
     from sklearn.preprocessing import scale
 
     labels, model = noisy.planting.labels, LogisticRegression(C=c, max_iter=300)
-    chances = cross_val_predict(
-        model, scale(noisy.embeddings), labels, cv=3, method="predict_proba"
-    )
+    features = scale(noisy.embeddings.astype(np.float64))
+    chances = cross_val_predict(model, features, labels, cv=3, method="predict_proba")
     return find_label_issues(labels, chances, n_jobs=1)
 
 

@@ -2,18 +2,29 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
+from sklearn.cluster import DBSCAN
+from sklearn.metrics import rand_score
 
+from facewright.cleaning.calibration import overlap_thresholds
+from facewright.cleaning.cap import cap_identities
 from facewright.cleaning.cast import clean_embeddings
-from facewright.cleaning.config import CleanConfig
+from facewright.cleaning.centres import Centres
+from facewright.cleaning.config import CleanConfig, PaperConfig
 from facewright.cleaning.decisions import Decisions, Reason
+from facewright.cleaning.duplicates import drop_final_copies
 from facewright.cleaning.overlap import remove_overlap
+from facewright.cleaning.overrides import Overrides
 from facewright.cleaning.split import Role
-from facewright.demo.planting import plant
+from facewright.demo.planting import Kind, plant
 from facewright.errors import UserError
 from facewright.similarity.vectors import normalise
 
 # Dimensions, and the median cosines of strangers and of one person.
 ARCFACE, CONE, WEAK = (512, 0.0, 0.6), (48, 0.84, 0.95), (32, 0.2, 0.62)
+PAPER = CleanConfig(paper=PaperConfig())
 
 
 def directions(rng, count, dim=512):
@@ -214,3 +225,161 @@ def test_look_alikes_among_many_strangers_are_not_a_person_but_a_true_minority_i
     decisions, calibration = clean(*with_background(rng, faces, np.repeat([0, 1], 100)))
     assert np.median(faces[:8] @ faces[:8].T) > calibration.thresholds["neighbour"]
     assert np.flatnonzero(decisions.kept[:200]).tolist() == list(range(100, 108))
+
+
+@pytest.mark.parametrize("clustering", ["kmeans", "hierarchical"])
+def test_other_clusterings_clean_too(clustering):
+    embeddings, planting = noisy_set(CONE, 0.5)
+    config = CleanConfig(clustering=clustering)
+    decisions = clean_embeddings(embeddings, planting.labels, config).decisions
+    score = planting.score(decisions.identities, decisions.kept)
+    assert min(score.purity, score.retention) >= 0.98
+
+
+def test_a_label_larger_than_its_clustered_sample_is_cleaned_whole():
+    rng = np.random.default_rng(0)
+    centres = np.concatenate([np.tile(directions(rng, 1), (2000, 1)), directions(rng, 1000)])
+    faces = photograph(rng, centres)
+    decisions = clean(*with_background(rng, faces, np.zeros(3000, np.int64))).decisions
+    assert decisions.kept[:2000].mean() > 0.999
+    assert not decisions.kept[2000:3000].any()
+
+
+@pytest.mark.parametrize(("photos", "moves"), [(3, False), (40, True)])
+def test_a_face_needs_more_to_move_to_a_small_identity(photos, moves):
+    rng = np.random.default_rng(0)
+    owner = photograph(rng, np.tile(directions(rng, 1), (photos, 1)))
+    embeddings, labels = with_background(rng, owner, np.zeros(photos, np.int64))
+    found = clean(embeddings, labels).calibration.thresholds
+    centre = Centres.of(embeddings, labels, labels == 0, found["same_person"]).vectors[0]
+    cosine = 1.05 * found["move"] / np.linalg.norm(centre)
+    away = directions(rng, 1)[0]
+    away = normalise(away - (away @ normalise(centre)) * normalise(centre))
+    face = normalise(cosine * normalise(centre) + np.sqrt(1 - cosine**2) * away)
+    decisions = clean(np.vstack([embeddings, face]), np.append(labels, 100)).decisions
+    assert decisions.reasons[-1] == (Reason.MOVED if moves else Reason.OUTLIER)
+
+
+def published_round(embeddings, labels, similarity):
+    """Give each face's person, as a set of labels, by scikit-learn and SciPy; None if dropped."""
+    kept = np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        found = DBSCAN(1 - similarity, min_samples=3, metric="cosine").fit_predict(embeddings[rows])
+        kept[rows] = found == np.bincount(found[found >= 0], minlength=1).argmax()
+    names = np.unique(labels[kept])
+    centres = normalise(np.array([embeddings[kept & (labels == name)].mean(0) for name in names]))
+    people = connected_components(centres @ centres.T > 0.7)[1]
+    return np.where(kept, people[np.searchsorted(names, labels).clip(max=len(names) - 1)], -1)
+
+
+@pytest.mark.parametrize(("round_number", "similarity"), [(1, 0.5), (2, 0.55), (5, 0.6)])
+def test_the_papers_recipe_matches_a_plain_implementation(round_number, similarity):
+    embeddings, planting = noisy_set((512, 0.0, 0.7), 0.2)
+    labels = np.append(planting.labels[:-2], [999, 999])
+    decisions = clean_embeddings(embeddings, labels, PAPER, round_number=round_number).decisions
+    expected = published_round(embeddings, labels, similarity)
+    assert np.array_equal(decisions.kept, expected >= 0)
+    assert rand_score(expected[decisions.kept], decisions.identities[decisions.kept]) == 1
+    assert decisions.counts()["merged"] > 50
+
+
+def test_the_papers_merges_chain_and_its_last_steps_use_its_cosines():
+    rng = np.random.default_rng(0)
+    first, last, aside = directions(rng, 3)
+    last = normalise(first + 2.4 * last)
+    near = normalise(first + 1.15 * aside)
+    labels = np.repeat([0, 1, 2, 3, 4, 5], [30, 20, 25, 20, 20, 20])
+    centres = np.array([first, normalise(first + last), last, near, near, first])
+    faces = photograph(rng, centres[labels])
+    faces[1] = photograph(rng, faces[:1], same=0.94)[0]
+    embeddings, labels = with_background(rng, faces, labels)
+    roles = np.where(labels == 5, Role.TEST, Role.TRAIN)
+    decisions, calibration = clean_embeddings(embeddings, labels, PAPER, roles=roles)
+    assert set(decisions.identities[decisions.kept & (labels < 3)]) == {0}
+    assert not decisions.kept[np.isin(labels, [3, 4])].any()
+    assert overlap_thresholds(calibration.metrics())[1:] == (0.7, np.inf)
+    final = drop_final_copies(embeddings, None, decisions, PAPER, calibration.metrics())
+    assert final.counts()["duplicate"] == np.sum(final.reasons[:2] == Reason.DUPLICATE) == 1
+
+
+@pytest.mark.parametrize(
+    ("teacher", "cosines", "message"),
+    [
+        (CONE, {}, r"100.0% of strangers' pairs \(median 0.8\d+\) reach similarity 0.5.*copies"),
+        ((512, 0.0, 0.3), {}, "under a tenth of one person's pairs"),
+        (CONE, {"similarity": [0.93], "duplicate": 0.999}, "nearest other scores 0.9.*delete 0.5"),
+    ],
+)
+def test_the_papers_recipe_refuses_a_teacher_that_it_does_not_fit(teacher, cosines, message):
+    embeddings, planting = noisy_set(teacher, 0.2)
+    with pytest.raises(UserError, match=message):
+        clean_embeddings(embeddings, planting.labels, CleanConfig(paper=cosines))
+
+
+def test_too_few_people_for_an_unknown_recogniser_are_refused_with_a_way_out():
+    rng, labels = np.random.default_rng(0), np.arange(5).repeat(10)
+    embeddings = photograph(rng, directions(rng, 5)[labels])
+    with pytest.raises(UserError, match=r"found 5 people.*needs 8.*clean.min_people=5"):
+        clean(embeddings, labels, recogniser="unknown")
+    assert clean_embeddings(embeddings, labels, CleanConfig(min_people=5)).decisions.verified.all()
+
+
+@pytest.mark.parametrize("config", [CleanConfig(), PAPER], ids=["derived", "paper"])
+def test_a_persons_choices_hold_in_every_role_and_round(config):
+    embeddings, planting = noisy_set(ARCFACE, 0.2)
+    labels, roles = planting.labels, planting.owners[planting.labels] % 3
+    free = clean_embeddings(embeddings, labels, config, roles=roles).decisions
+    outliers, good, merged = (
+        np.flatnonzero(free.reasons == of)[:30]
+        for of in (Reason.OUTLIER, Reason.KEPT, Reason.MERGED)
+    )
+    copies = np.flatnonzero(planting.kinds >= Kind.EXACT_COPY)
+    copies = np.setdiff1d(
+        copies[free.kept[copies] | (free.reasons[copies] == Reason.DUPLICATE)], good
+    )
+    pairs = zip(labels[merged].tolist(), free.identities[merged].tolist(), strict=True)
+    overrides = Overrides(
+        keep=np.union1d(outliers, copies),
+        drop=good,
+        never_merge=frozenset(tuple(sorted(pair)) for pair in pairs),
+    )
+    options, decisions = {"roles": roles, "overrides": overrides}, None
+    for _ in range(2):
+        cast = clean_embeddings(embeddings, labels, config, previous=decisions, **options)
+        decisions = cast.decisions
+    final = drop_final_copies(embeddings, None, decisions, config, cast.calibration.metrics())
+    assert len(set(roles[outliers])) == len(set(roles[merged])) == 3
+    assert final.verified[overrides.keep].all()
+    assert not final.kept[good].any()
+    assert np.array_equal(final.identities[merged], labels[merged])
+    assert Reason.AMBIGUOUS not in final.reasons
+    originals = np.isin(planting.photos, planting.photos[copies])
+    assert Reason.DUPLICATE not in final.reasons[originals]
+
+
+def test_labels_kept_apart_do_not_merge_through_a_third():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [10, 30, 10])
+    faces = photograph(rng, np.tile(directions(rng, 1), (50, 1)))
+    overrides = Overrides(never_merge=frozenset({(0, 2)}))
+    decisions = clean(*with_background(rng, faces, labels), overrides=overrides).decisions
+    assert decisions.verified[:50].all()
+    assert decisions.identities[0] != decisions.identities[49]
+    assert len(set(decisions.identities[:50])) == 2
+
+
+@given(st.integers(0, 999), st.integers(3, 12))
+def test_the_cap_keeps_the_lowest_keys_and_every_chosen_face(seed, most):
+    rng = np.random.default_rng(seed)
+    labels, keys = rng.integers(0, 6, 80), rng.permutation(80)
+    before = Decisions.undecided(labels, 1)
+    reasons = [Reason.KEPT, Reason.MOVED, Reason.OUTLIER, Reason.KEPT_BY_PERSON]
+    before.reasons[:] = rng.choice(reasons, 80)
+    after = cap_identities(before, keys, most)
+    for label in range(6):
+        rows = np.flatnonzero((labels == label) & before.kept)
+        chosen = [row for row in rows if before.by_person[row]]
+        others = sorted(set(rows) - set(chosen), key=keys.__getitem__)
+        assert set(rows[after.kept[rows]]) == {*chosen, *others[: max(most - len(chosen), 0)]}
+    assert np.array_equal(after.reasons == Reason.CAPPED, before.kept & ~after.kept)
+    assert cap_identities(before, keys, None) is before

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 import pytest
 
-from facewright.cleaning.cast import cast_round
+from facewright.cleaning.calibration import calibration_note
+from facewright.cleaning.cast import cast_round, clean_embeddings
 from facewright.cleaning.config import CleanConfig, DeduplicateConfig
 from facewright.cleaning.decisions import Reason
 from facewright.cleaning.duplicates import deduplicate
@@ -16,9 +17,11 @@ from facewright.cleaning.pixels import pixel_difference
 from facewright.cleaning.split import assign_roles, suggest_shares
 from facewright.demo.noise import plant_noise
 from facewright.demo.planting import Kind, Planting
+from facewright.errors import UserError
 from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import embed_faces
 from facewright.ingest.photos import ingest_photos
+from facewright.models.embed import Recogniser
 from facewright.sources.listing import list_source
 
 
@@ -140,3 +143,31 @@ def test_the_order_of_the_rows_decides_nothing(demo):
 
     rows = np.arange(len(faces))
     assert outcome(rows) == outcome(np.random.default_rng(0).permutation(rows))
+
+
+@pytest.mark.parametrize("people", [1, 2, 5])
+def test_a_few_people_are_cleaned_with_the_packs_stored_thresholds(
+    orl_faces, orl_embeddings, offline_pack, people
+):
+    ids, owners = np.unique(orl_faces.identities, return_inverse=True)
+    rows = np.append(np.flatnonzero(owners < people), np.flatnonzero(owners == 30)[0])
+    labels = np.append(ids[owners[rows[:-1]]], ids[0])
+    decisions, calibration = clean_embeddings(
+        orl_embeddings[rows], labels, CleanConfig(), recogniser=offline_pack.recogniser_fingerprint
+    )
+    assert np.flatnonzero(~decisions.verified).tolist() == [len(rows) - 1]
+    assert "stored" in calibration_note(calibration.metrics())
+    assert sum(calibration.histograms()["Face to face"]["series"]["same label"]) >= 36 * people
+
+
+@pytest.mark.parametrize("people", [4, 12])
+@pytest.mark.parametrize("sight", ["static", "one face", "anybody"])
+def test_a_teacher_that_sees_no_person_is_refused(orl_embeddings, offline_pack, people, sight):
+    rng, faces = np.random.default_rng(0), 5 * people
+    embeddings = orl_embeddings[rng.choice(1 if sight == "one face" else 398, faces)]
+    if sight == "static":
+        crops = rng.integers(0, 256, (faces, 112, 112, 3), np.uint8)
+        embeddings = Recogniser(offline_pack.recogniser).embed(crops)
+    fingerprint = offline_pack.recogniser_fingerprint
+    with pytest.raises(UserError, match="cannot tell these people apart"):
+        clean_embeddings(embeddings, np.arange(faces) // 5, CleanConfig(), recogniser=fingerprint)

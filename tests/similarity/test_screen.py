@@ -17,14 +17,14 @@ seeds, sizes = st.integers(0, 9999), st.sampled_from([7, 128, 2048])
 dims, cones = st.sampled_from([3, 33, 128, 512]), st.sampled_from([0, 0.84, 0.9999])
 
 
-@pytest.fixture(autouse=True, scope="module")
-def screen_everything():
+@pytest.fixture(autouse=True, scope="module", params=["int8", "float32"])
+def screen_everything(request):
     """Without the instructions torch gives the same products, slowly."""
     threads = torch.get_num_threads()
     torch.set_num_threads(3)
     with (
         patch.multiple(search, _SCREENED_WORK=0, _SCREENED_ROWS=1),
-        patch.object(screen, "has_int8_products", return_value=True),
+        patch.object(screen, "has_int8_products", return_value=request.param == "int8"),
     ):
         yield
     torch.set_num_threads(threads)
@@ -40,9 +40,11 @@ def on_a_grid(vectors):
     return np.float32(np.rint(vectors * 2048) / 2048)
 
 
-def covered(queries, gallery, floors, size):
+def covered(queries, gallery, floors, size, dims=None):
     seen = np.zeros((len(queries), len(gallery)), bool)
-    for rows, columns, scores in Screen(gallery, size).above(queries, floors):
+    for rows, columns, scores in Screen(gallery, size, dims or gallery.shape[1]).above(
+        queries, floors
+    ):
         seen[rows, columns] = scores != -np.inf
     return seen
 
@@ -94,7 +96,8 @@ def test_no_pair_above_its_floor_is_ruled_out_at_any_length(
     scores = queries @ gallery.T
     floors = np.nextafter(scores.max(axis=1), -np.inf)
 
-    assert covered(queries, gallery, floors, size)[scores > floors[:, None]].all()
+    for dims in (dim, dim // 2 + 1):
+        assert covered(queries, gallery, floors, size, dims)[scores > floors[:, None]].all()
 
 
 @pytest.mark.parametrize(("query", "row"), [(100.49, 100), (100, 100.49), (100.49, 100.49)])
@@ -145,6 +148,12 @@ def test_a_row_that_is_not_a_number_hides_no_other_pair():
     assert listed(pairs_above(vectors, 0.5, 2)) == [(0, 2)]
 
 
+def test_a_higher_threshold_needs_fewer_dimensions():
+    queries, gallery = np.split(cone(np.random.default_rng(0), 1000, 512, 0), 2)
+    needed = [screen.dimensions_needed(queries, gallery, floor) for floor in (-np.inf, 0.5, 0.9)]
+    assert 512 == needed[0] > needed[1] > needed[2]
+
+
 def test_a_search_leaves_torch_its_threads():
     pairs_above(np.ones((5, 4), np.float32), 3, 2)
     assert torch.get_num_threads() == 3
@@ -165,3 +174,19 @@ def test_a_small_search_does_not_import_torch():
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@given(seeds, dims, cones, sizes)
+def test_nearest_above_a_threshold_gives_only_the_scores_over_it(seed, dim, strangers, size):
+    queries, gallery = np.split(
+        on_a_grid(cone(np.random.default_rng(seed), 300, dim, strangers)), [40]
+    )
+    scores = queries @ gallery.T
+    threshold = float(np.sort(scores)[0, -2])
+    expected = np.sort(np.where(scores > threshold, scores, -np.inf))
+
+    found = nearest(queries, gallery, above=threshold, size=size)
+
+    assert found.scores.tolist() == expected[:, -1].tolist()
+    assert found.runner_up_scores.tolist() == expected[:, -2].tolist()
+    assert (found.rows == scores.argmax(axis=1))[found.scores > threshold].all()

@@ -5,29 +5,35 @@ from dataclasses import asdict
 import numpy as np
 
 from facewright.cleaning.calibration import Calibration
+from facewright.cleaning.config import MIN_LABELS
 from facewright.cleaning.duplicates import CopyFinder, Photos
 from facewright.cleaning.inter_class import move_faces
 from facewright.cleaning.intra_class import clean_labels
 from facewright.cleaning.round import Round
 from facewright.cleaning.stored import Stored, stored_if_needed
-from facewright.cleaning.thresholds import calibrate_labels, calibrate_matches, scores_across_labels
+from facewright.cleaning.thresholds import PairScores, calibrate_labels, calibrate_matches
 
 
-def _drop_copies(work: Round, photos: Photos | None, recogniser: str | None) -> None:
+def _strangers(work: Round, recogniser: str | None) -> float:
+    """Give the median cosine of strangers, or stop if the teacher takes them for one person."""
     sample = work.training_groups()
-    if stored := stored_if_needed(len(sample), recogniser, work.config):
-        strangers = stored.labels.strangers
-    else:
-        strangers = float(np.median(scores_across_labels(work.embeddings, sample)))
-    finder = CopyFinder.calibrated(work.embeddings, strangers, photos, work.config)
-    finder.drop_copies(work.groups(fewest=2), work.decisions)
+    stored = stored_if_needed(len(sample), recogniser, work.config)
+    # Two labels may well be one person.
+    if stored and len(sample) < MIN_LABELS:
+        return stored.labels.strangers
+    scores = PairScores.of(work.embeddings, sample)
+    strangers = float(np.median(scores.across))
+    if not scores.stand_out or (stored and strangers >= stored.labels.neighbour):
+        raise scores.alike()
+    return stored.labels.strangers if stored else strangers
 
 
 def clean_calibrated(work: Round, photos: Photos | None, recogniser: str | None) -> Calibration:
     """Drop copies, cluster each label, merge labels and move faces."""
     embeddings, decisions, config = work.embeddings, work.decisions, work.config
     # Copies go first: a stranger with two copies would be a cluster.
-    _drop_copies(work, photos, recogniser)
+    finder = CopyFinder.calibrated(embeddings, _strangers(work, recogniser), photos, config)
+    finder.drop_copies(work.groups(fewest=2), decisions)
 
     sample = work.training_groups()
     stored = stored_if_needed(len(sample), recogniser, config)
@@ -37,7 +43,7 @@ def clean_calibrated(work: Round, photos: Photos | None, recogniser: str | None)
 
     centres = work.centres(same_person)
     if isinstance(basis, Stored):
-        matches, evidence = basis.matches, basis.evidence(embeddings, sample)
+        matches, evidence = basis.matches, [PairScores.of(embeddings, sample).evidence("neighbour")]
     else:
         matches, rivals = calibrate_matches(embeddings, centres[0], basis)
         evidence = [*basis.evidence, rivals]

@@ -9,7 +9,7 @@ from facewright.arrays import BoolArray, Crops, Embeddings, IntArray
 from facewright.cleaning.config import CopyConfig
 from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.pixels import pixel_difference
-from facewright.cleaning.thresholds import scores_across_labels
+from facewright.cleaning.thresholds import _scores_across_labels as scores_across_labels
 from facewright.data.faceset import FaceSet
 from facewright.progress import progress
 from facewright.similarity.groups import Groups

@@ -4,14 +4,9 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from facewright.arrays import Embeddings
-from facewright.cleaning.calibration import Evidence, LabelThresholds, MatchThresholds
+from facewright.cleaning.calibration import LabelThresholds, MatchThresholds
 from facewright.cleaning.config import MIN_FACES, MIN_LABELS, CleanConfig
-from facewright.cleaning.thresholds import PairScores
 from facewright.errors import UserError
-from facewright.similarity.groups import Groups
 
 FILE = Path(__file__).with_suffix(".json")
 
@@ -21,14 +16,6 @@ class Stored(NamedTuple):
 
     labels: LabelThresholds
     matches: MatchThresholds
-
-    def evidence(self, embeddings: Embeddings, groups: Groups) -> list[Evidence]:
-        """Sample the scores of a small set, and stop if its strangers pass for neighbours."""
-        scores = PairScores.of(embeddings, groups)
-        # Two labels may well be one person.
-        if len(groups) >= MIN_LABELS and np.median(scores.across) >= self.labels.neighbour:
-            raise scores.alike()
-        return [scores.evidence("neighbour")]
 
 
 def stored_if_needed(people: int, recogniser: str | None, config: CleanConfig) -> Stored | None:

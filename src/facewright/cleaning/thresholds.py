@@ -52,7 +52,7 @@ def require_labels(count: int, which: str) -> None:
         )
 
 
-def scores_across_labels(embeddings: Embeddings, groups: Groups) -> FloatArray:
+def _scores_across_labels(embeddings: Embeddings, groups: Groups) -> FloatArray:
     """Sample the cosines of faces with different labels."""
     sampled = _evenly(np.arange(len(groups)), _PROBES)
     rows = [_evenly(groups[group], _PROBES // len(sampled)) for group in sampled]
@@ -76,12 +76,17 @@ class PairScores(NamedTuple):
     def of(cls, embeddings: Embeddings, groups: Groups) -> Self:
         """Sample one or more labels."""
         within = [(of @ of.T)[np.triu_indices(len(of), 1)] for of in _sample(embeddings, groups)]
-        return cls(np.concatenate(within), scores_across_labels(embeddings, groups))
+        return cls(np.concatenate(within), _scores_across_labels(embeddings, groups))
 
     def evidence(self, *marks: str) -> Evidence:
         """Name the scores for the report."""
         series = {"same label": self.within, "other label": self.across}
         return Evidence("Face to face", series, marks)
+
+    @property
+    def stand_out(self) -> bool:
+        """Say whether clearly more pairs within labels score high than strangers do."""
+        return bool(np.mean(self.within > np.quantile(self.across, 0.95)) >= _LEAST_STANDING_OUT)
 
     def alike(self) -> UserError:
         """Say that these scores do not tell people apart."""
@@ -95,8 +100,7 @@ class PairScores(NamedTuple):
     def unmix(self) -> Mixture:
         """Find the scores of one person and of strangers, or stop if they are much the same."""
         pairs = Mixture.unmix(self.within, self.across)
-        standing_out = np.mean(self.within > np.quantile(self.across, 0.95))
-        if standing_out < _LEAST_STANDING_OUT or pairs.separation < _LEAST_SEPARATION:
+        if not self.stand_out or pairs.separation < _LEAST_SEPARATION:
             raise self.alike()
         return pairs
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _SCREENED_WORK = 2e11
 # With fewer rows than this on either side, so does rounding the other side to int8.
 _SCREENED_ROWS = 8192
+_SAMPLE = 512
 
 
 class Nearest(NamedTuple):
@@ -33,13 +34,16 @@ class Pairs(NamedTuple):
     scores: FloatArray
 
 
-def _screen(gallery: FloatArray, queries: int, size: int) -> "Screen | None":
-    """Prepare a screen for so many passes over the gallery, if it will save time."""
+def _screen(
+    gallery: FloatArray, queries: int, sample: FloatArray, floor: float, size: int
+) -> "Screen | None":
+    """Prepare a screen for so many queries like `sample`, if it will save time."""
     if queries * gallery.size < _SCREENED_WORK or min(queries, len(gallery)) < _SCREENED_ROWS:
         return None
-    from facewright.similarity.screen import Screen, has_int8_products
+    from facewright.similarity.screen import Screen, dimensions_needed, has_int8_products
 
-    return Screen(gallery, size) if has_int8_products() else None
+    dims = dimensions_needed(sample, gallery[-size:], floor)
+    return Screen(gallery, size, dims) if has_int8_products() or dims < gallery.shape[1] else None
 
 
 def nearest(
@@ -59,7 +63,8 @@ def nearest(
     count = len(queries if rows is None else rows)
     found = np.zeros(count, np.int64)
     best, second = np.full((2, count), above, np.float32)
-    screen = _screen(gallery, count, size)
+    sample = queries[:_SAMPLE] if rows is None else queries[rows[:_SAMPLE]]
+    screen = _screen(gallery, count, sample, above, size)
     for span in spans(0, count, size):
         block = queries[span if rows is None else rows[span]]
         # What does not beat a query's runner-up so far changes nothing.
@@ -83,7 +88,7 @@ def _triangle(
     vectors: FloatArray, threshold: float, size: int
 ) -> Iterator[tuple[IntArray, slice, FloatArray]]:
     """Give rows, columns and their scores, in which every pair above the threshold occurs."""
-    screen = _screen(vectors, len(vectors) // 2, size)
+    screen = _screen(vectors, len(vectors) // 2, vectors[:_SAMPLE], threshold, size)
     if screen is None:
         for rows, columns, scores in triangle_blocks(vectors, size):
             yield np.arange(rows.start, rows.stop), columns, scores
