@@ -55,9 +55,10 @@ def read_columns(file: Path, columns: Mapping[str, pa.DataType]) -> pa.Table:
     try:
         skipped, separator, header, width = _layout(file, list(columns.values()))
         places = [str(place) for place in _places(file, list(columns), header)]
+        names = list(map(str, range(width)))
         table = pyarrow.csv.read_csv(
             file,
-            pyarrow.csv.ReadOptions(skip_rows=skipped, column_names=list(map(str, range(width)))),
+            pyarrow.csv.ReadOptions(use_threads=False, skip_rows=skipped, column_names=names),
             pyarrow.csv.ParseOptions(delimiter=separator),
             pyarrow.csv.ConvertOptions(
                 column_types=dict(zip(places, columns.values(), strict=True)),

@@ -25,10 +25,8 @@ class Search(NamedTuple):
     """The probes whose person is in the gallery."""
     ranks: FloatArray
     """Of their mates, behind any stranger that ties. Infinite where either failed to enrol."""
-    hits: FloatArray
-    """Their mates' scores, at minus infinity unless the rank is 1."""
-    strangers: Trials
-    """The highest score of each other probe."""
+    trials: Trials
+    """A mated probe's score at rank 1, or else minus infinity; any other probe's highest."""
 
 
 def search(compare: Compare, probes: IntArray, gallery: IntArray, people: IntArray) -> Search:
@@ -43,8 +41,8 @@ def search(compare: Compare, probes: IntArray, gallery: IntArray, people: IntArr
         ranks[rows] = 1 + (block >= best[rows]).sum(axis=0, dtype=np.int32)
     ranks[best == -np.inf] = np.inf
     mated = np.isin(people[probes], people[gallery])
-    hits = np.where(ranks == 1, best, -np.inf)[mated]
-    return Search(probes[mated], ranks[mated], hits, Trials(rival[~mated], [probes[~mated]]))
+    scores = np.where(mated, np.where(ranks == 1, best, -np.inf), rival)
+    return Search(probes[mated], ranks[mated], Trials(scores, probes[None], mated))
 
 
 def _rank_replicates(searches: Sequence[Search], by: Resampling) -> FloatArray:
@@ -63,12 +61,12 @@ def _rank_replicates(searches: Sequence[Search], by: Resampling) -> FloatArray:
 def identify(searches: Sequence[Search], by: Resampling) -> Scored:
     """Average over the galleries. The probes' people are resampled; a gallery stays as it is."""
     mated = np.concatenate([one.mated for one in searches])
-    found = [accepted(Trials(x.hits, [x.mated]), x.strangers, by) for x in searches]
+    found = [accepted(one.trials, by) for one in searches]
     estimates = rate_estimates("tpir_at_fpir", found, mated, by, _POWERS)
     estimates |= {f"rank/{rank}": TOO_FEW for rank in RANKS}
     figures: dict[str, float] = {
         "mated_searches": len(mated),
-        "non_mated_searches": sum(len(one.strangers.scores) for one in searches),
+        "non_mated_searches": sum(len(one.trials.same) for one in searches) - len(mated),
     }
     curves = {}
     if all(len(one.mated) for one in searches):

@@ -58,7 +58,9 @@ def compare_templates(protocol: IjbProtocol, vectors: Embeddings) -> Comparisons
         scores[span] = table.take(row.take(first) * len(queries) + column.take(second))
 
     def look_up(gallery: IntArray, some: IntArray) -> FloatArray:
-        return table.take(row[gallery, None] * len(queries) + column[some])
+        columns = column[some]
+        band = table[:, columns.min() : columns.max() + 1]
+        return band[row[gallery]].take(columns - columns.min(), axis=1)
 
     searches = [search(look_up, probes, gallery, people) for gallery in protocol.galleries]
     return Comparisons(scores, searches)

@@ -64,8 +64,9 @@ class IjbProtocol:
     @cached_property
     def data(self) -> str:
         """The fingerprint of the lists."""
-        lists = self.templates, self.media, self.people, self.pairs, np.packbits(self.same)
-        return fingerprint(*lists, *self.galleries, self.probes)
+        lists = self.templates, self.media, self.people, np.packbits(self.same)
+        pairs = (self.pairs[:, span] for span in spans(0, len(self.same), _PAIRS_PER_BLOCK))
+        return fingerprint(*lists, *pairs, *self.galleries, self.probes)
 
 
 class _Listed(NamedTuple):

@@ -11,6 +11,7 @@ from facewright.arrays import Embeddings, FloatArray, IntArray
 from facewright.config import Config
 from facewright.evaluation.benchmark_faces import Embedded
 from facewright.evaluation.ijb_lists import IjbProtocol
+from facewright.similarity.blocks import BLOCK, spans
 from facewright.similarity.vectors import normalise
 
 
@@ -45,7 +46,7 @@ def _shares(templates: IntArray, media: IntArray) -> FloatArray:
 def pool_templates(protocol: IjbProtocol, faces: Iterable[Embedded], pooling: Pooling) -> Templates:
     """Reduce the faces' vectors, as they stream past in order, to a unit vector per template."""
     shares = _shares(protocol.templates, protocol.media)
-    sums, done, failed, reasons = np.empty(0), 0, 0, Counter[str]()
+    sums, done, failed, reasons = np.empty(0, np.float32), 0, 0, Counter[str]()
     for views, detected, why in faces:
         rows = slice(done, done := done + len(views))
         scores = detected if protocol.detector_scores is None else protocol.detector_scores[rows]
@@ -63,11 +64,13 @@ def pool_templates(protocol: IjbProtocol, faces: Iterable[Embedded], pooling: Po
             (weights * scores[usable], (places, usable)), shape=(len(present), len(views))
         )
         if not sums.size:
-            sums = np.zeros((len(protocol.people), vectors.shape[1]))
+            sums = np.zeros((len(protocol.people), vectors.shape[1]), np.float32)
             pooling = pooling.model_copy(update={"flip": flip})
         sums[present] += weighting @ vectors
         failed += len(views) - len(usable)
         reasons.update(why)
     if done != len(shares):
         raise ValueError(f"expected the vectors of {len(shares)} faces, got {done}")
-    return Templates(normalise(sums), failed, reasons, pooling)
+    for span in spans(0, len(sums), BLOCK):
+        sums[span] = normalise(sums[span].astype(np.float64))
+    return Templates(sums, failed, reasons, pooling)

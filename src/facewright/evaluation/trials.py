@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +30,14 @@ class Resampling:
     data: str
     config: EvaluateConfig
 
+    @cached_property
+    def _drawn(self) -> list[NDArray[np.uint8]]:
+        count = int(self.people.max(initial=-1)) + 1
+        return [x.astype(np.uint8) for x in identity_draws(count, self.config.resamples, self.data)]
+
     def draws(self) -> Iterator[IntArray]:
         """Yield how often each person is drawn."""
-        count = int(self.people.max(initial=-1)) + 1
-        return identity_draws(count, self.config.resamples, self.data)
+        return (drawn.astype(np.int64) for drawn in self._drawn)
 
     def estimate(self, rate: float, replicates: NDArray[np.float64], rows: Rows) -> Estimate:
         """Put an interval around a share of trials, each by the person of one of these rows."""
@@ -41,11 +46,13 @@ class Resampling:
 
 
 class Trials(NamedTuple):
-    """Scores, at minus infinity for a trial that lacked a face."""
+    """Genuine and impostor trials together."""
 
     scores: FloatArray
-    sides: list[Rows]
-    """The one or two photos or templates whose people decide a trial's weight."""
+    """Minus infinity for a trial that lacked a face."""
+    rows: Rows
+    """(1 or 2, trials): the photos or templates whose people decide a trial's weight."""
+    same: BoolArray
 
 
 class Accepted(NamedTuple):
@@ -68,53 +75,57 @@ def pair_cosines(embeddings: Embeddings, pairs: Rows) -> FloatArray:
     return scores
 
 
-def _sample(scores: FloatArray, ascending: FloatArray) -> tuple[IntArray, IntArray]:
-    """Give trials from the highest score down, ever more thinly, and how many each stands for."""
+def _sample(trials: Trials, ascending: FloatArray) -> tuple[IntArray, IntArray]:
+    """Give impostors from the highest down, ever more thinly, and how many each stands for."""
+    scores, count = trials.scores, len(ascending)
     rows, strides, stride, ceiling = [], [], 1, np.float32(np.inf)
     while True:
-        seen, last = scores[::stride], len(scores) <= stride * _TIER
+        seen, last = scores[::stride], count <= stride * _TIER
         floor = ceiling if last else ascending[-stride * _TIER]
-        rows.append(stride * np.flatnonzero((seen <= ceiling) & (last or seen > floor)))
+        found = stride * np.flatnonzero(seen <= ceiling if last else seen > floor)
+        rows.append(found[(scores[found] <= ceiling) & ~trials.same[found]])
         strides.append(np.full(len(rows[-1]), stride))
         if last:
             order = np.argsort(-scores[np.concatenate(rows)], kind="stable")
             return np.concatenate(rows)[order], np.concatenate(strides)[order]
-        ceiling, stride = floor, min(stride * _THINNING, -(-len(scores) // _TIER))
+        ceiling, stride = floor, min(stride * _THINNING, -(-count // _TIER))
 
 
 def _replicates(
-    genuine: Trials, impostors: Trials, ascending: FloatArray, rates: list[float], by: Resampling
+    trials: Trials, ascending: FloatArray, rates: list[float], by: Resampling
 ) -> NDArray[np.float64]:
     """Measure each resample at its own thresholds."""
-    order = np.argsort(genuine.scores, kind="stable")
-    owners = by.people[genuine.sides[0][order]]
-    sampled, stands_for = _sample(impostors.scores, ascending)
-    sides = [by.people[side[sampled]] for side in impostors.sides]
-    refused = np.searchsorted(genuine.scores[order], impostors.scores[sampled], side="right")
+    genuine = np.flatnonzero(trials.same)
+    genuine = genuine[np.argsort(trials.scores[genuine], kind="stable")]
+    sampled, stands_for = _sample(trials, ascending)
+    owners, sides = by.people[trials.rows[0, genuine]], by.people[trials.rows[:, sampled]].copy()
+    refused = np.searchsorted(trials.scores[genuine], trials.scores[sampled], side="right")
     replicates = np.full((len(rates), by.config.resamples), np.nan)
     for column, drawn in enumerate(by.draws()):
         copies = stands_for
         for side in sides:
             copies = copies * drawn.take(side)
         above, below = copies.cumsum(), np.append(0, drawn.take(owners).cumsum())
-        if above[-1] and below[-1]:
+        if above[-1:].any() and below[-1]:
             allowed = [allowed_errors(rate, int(above[-1])) for rate in rates]
             at = np.searchsorted(above, allowed, side="right")
             replicates[:, column] = 1 - below[refused[at]] / below[-1]
     return replicates
 
 
-def accepted(genuine: Trials, impostors: Trials, by: Resampling) -> Accepted:
+def accepted(trials: Trials, by: Resampling) -> Accepted:
     """Measure at each power of ten that allows a false accept. A tie is refused."""
-    count, mates = len(impostors.scores), np.sort(genuine.scores)
+    mates, ascending = np.sort(trials.scores[trials.same]), trials.scores[~trials.same]
+    ascending.sort()
+    count = len(ascending)
     rates = supported_rates(count) if len(mates) else []
     if not rates:
         return Accepted([], [], [], np.empty((0, by.config.resamples)), Curve([], []))
-    ascending, points = np.sort(impostors.scores), curve_rates(count)
+    points = curve_rates(count)
     thresholds = ascending[[-1 - allowed_errors(rate, count) for rate in rates + points]]
     above = len(mates) - np.searchsorted(mates, thresholds, side="right")
     shares, cut = (above / len(mates)).tolist(), len(rates)
-    replicates = _replicates(genuine, impostors, ascending, rates, by)
+    replicates = _replicates(trials, ascending, rates, by)
     # Where nearly every impostor trial lacked a face, any cosine passes.
     finite = np.maximum(thresholds[:cut], -1).tolist()
     return Accepted(rates, finite, shares[:cut], replicates, Curve(points, shares[cut:]))
@@ -143,9 +154,7 @@ class Scored(NamedTuple):
 def verify(scores: FloatArray, pairs: Rows, same: BoolArray, by: Resampling, powers: int) -> Scored:
     """Give the TAR at each FAR of listed pairs."""
     mated = np.flatnonzero(same)
-    genuine = Trials(scores[mated], [pairs[0, mated]])
-    impostors = Trials(scores[~same], [side[~same] for side in pairs])
-    found = accepted(genuine, impostors, by)
+    found = accepted(Trials(scores, pairs, same), by)
     figures: dict[str, float] = {
         "genuine_pairs": len(mated),
         "impostor_pairs": len(same) - len(mated),
@@ -154,5 +163,5 @@ def verify(scores: FloatArray, pairs: Rows, same: BoolArray, by: Resampling, pow
     for rate, threshold in zip(found.rates, found.thresholds, strict=True):
         figures[f"threshold/{rate_key(rate)}"] = threshold
     curves = {"roc": found.curve, "det": Curve(found.curve.x, [1 - y for y in found.curve.y])}
-    estimates = rate_estimates("tar_at_far", [found], genuine.sides[0], by, powers)
+    estimates = rate_estimates("tar_at_far", [found], pairs[0, mated], by, powers)
     return Scored(estimates, figures, curves if found.rates else {})

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib import format as npy
 
 from facewright.arrays import FloatArray
-from facewright.data.sheets import read_sheet
 from facewright.errors import UserError
 from facewright.evaluation.benchmark_faces import Embedded
 from facewright.evaluation.pair_lists import PairList
@@ -38,6 +37,8 @@ def stored_vectors(file: Path, rows: int, order: str, mirrored: bool) -> Iterato
 
 
 def _paths(file: Path) -> list[str]:
+    from facewright.data.sheets import read_sheet  # loads pandas
+
     sheet = read_sheet(file)
     column = sheet.find("path", "file", "filename", "image", "photo") or 0
     return [path or "" for path in sheet.table[column].to_pylist()]
