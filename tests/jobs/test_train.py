@@ -40,9 +40,12 @@ def interrupt(source, out):
         train(source, out, log)
 
 
-def test_an_interrupted_run_goes_on_to_the_same_model_and_leaves_only_that(source, tmp_path):
+def test_an_interrupted_run_goes_on_to_the_same_model_and_leaves_only_that(
+    source, tmp_path, monkeypatch
+):
     whole, steps = train(source, tmp_path / "whole"), []
     interrupt(source, tmp_path / "cut")
+    monkeypatch.delattr("facewright.jobs.train.ingest_photos")
     resumed = train(source, tmp_path / "cut", lambda step, _: steps.append(step), validations=0)
     assert steps == [3, 4]
     assert resumed.model.read_bytes() == whole.model.read_bytes()
@@ -72,6 +75,7 @@ def test_a_bad_source_or_place_leaves_nothing(source, tmp_path):
         train(source, source / "out")
 
 
+@pytest.mark.slow
 def test_the_command_prints_json_and_logs_every_step(source, tmp_path):
     from mlflow import MlflowClient
 

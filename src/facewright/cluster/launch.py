@@ -24,6 +24,7 @@ from facewright.training.loop import Log
 CHECKPOINTS = "checkpoints"
 _POLL_SECONDS = 0.5
 _RENEW_SECONDS = 10
+_LEAVE_SECONDS = 30
 
 
 def remote_of(remote: str | None, owner: str) -> Store:
@@ -110,7 +111,6 @@ def _attempt(work: Work, out: Path, site: Site, home: Store, log: Log | None) ->
     attempt.renew()
     with _start(attempt.store.url, compute, device) as watch:
         result = _follow(attempt, watch, compute, log)
-        attempt.store.delete("lease")
         _let_leave(watch)
     with atomic(out) as partial:
         fetch(attempt.store / "outputs", result.files, partial.parent / "fetched")
@@ -119,8 +119,8 @@ def _attempt(work: Work, out: Path, site: Site, home: Store, log: Log | None) ->
 
 
 def _let_leave(watch: Watch) -> None:
-    """Give the nodes a moment to delete their inputs."""
-    deadline = time.monotonic() + _RENEW_SECONDS
+    """Give the nodes a moment to delete their inputs, and to end in success."""
+    deadline = time.monotonic() + _LEAVE_SECONDS
     while watch().phase is not Phase.ENDED and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS / 5)
 

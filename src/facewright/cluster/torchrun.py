@@ -19,6 +19,7 @@ from facewright.parallel import cores
 LOOPBACK = "127.0.0.1"
 # The nodes have already met through the store, so this only bounds the wait for a lost one.
 _REJOIN_SECONDS = 30
+_STOP_SECONDS = 5
 
 
 def free_port() -> int:
@@ -64,6 +65,7 @@ def run_ranks(
         rdzv_configs=meeting,
         max_restarts=job.restarts,
         local_addr=address,
+        shutdown_timeout=_STOP_SECONDS,
         logs_specs=DefaultLogsSpecs(str(logs)),
     )
     try:
