@@ -9,8 +9,9 @@ from facewright.models.gradients import to_torch
 from facewright.similarity.groups import Groups
 from facewright.similarity.vectors import normalise
 from facewright.training.batches import mirror
+from facewright.training.centres import class_means
 from facewright.training.config import TrainConfig
-from facewright.training.recipes import class_means
+from facewright.training.ranks import Ranks
 from facewright.training.recogniser import train_recogniser
 from facewright.training.step import seeded
 
@@ -55,7 +56,7 @@ def test_class_centres_start_at_the_teachers_means(orl_faces, orl_embeddings, of
     rows = np.arange(8) * 40
     faces = orl_faces.select(rows).relabel(identities)
     people = Groups.of(identities, np.ones(8, bool))
-    centres = class_means(to_torch(offline_pack.recogniser), faces, people, BRIEF)
+    centres = class_means(to_torch(offline_pack.recogniser), faces, people, BRIEF, Ranks())[:, 0]
     means = [orl_embeddings[rows][identities == label].mean(0) for label in (1, 3, 7)]
     np.testing.assert_allclose(centres, normalise(np.array(means)), atol=1e-4)
 

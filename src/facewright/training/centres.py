@@ -10,12 +10,14 @@ from facewright.data.faceset import FaceSet
 from facewright.similarity.groups import Groups
 from facewright.training.batches import to_images
 from facewright.training.config import TrainConfig
+from facewright.training.ranks import Ranks
 from facewright.training.step import autocast
 
 _CLASSES_PER_DRAW = 1024
 _FIRST_SPREAD = 0.01
 _FACES_PER_MEAN = 4
 _FACES_AT_ONCE = 32
+_PEOPLE_AT_ONCE = 128
 
 
 def random_centres(classes: slice, dim: int, config: TrainConfig) -> Tensor:
@@ -48,19 +50,22 @@ def embed(backbone: nn.Module, faces: FaceSet, positions: IntArray, config: Trai
 
 
 def class_means(
-    backbone: nn.Module, faces: FaceSet, people: Groups, classes: slice, config: TrainConfig
+    backbone: nn.Module, faces: FaceSet, people: Groups, config: TrainConfig, ranks: Ranks
 ) -> Tensor:
-    """Give (classes, sub-centres, dim) mean directions, from a few evenly spaced faces of each.
+    """Give this rank's (classes, sub-centres, dim) mean directions, from a few faces of each.
 
     Each sub-centre takes other faces, as far as a person has enough.
     """
+    classes = ranks.own(len(people))
     picks = _FACES_PER_MEAN * config.sub_centres
     offsets = people.sizes[classes, None] * np.arange(picks) // picks
     chosen = people.rows[people.bounds[:-1][classes, None] + offsets]
     means = []
-    for some in np.split(chosen, range(_CLASSES_PER_DRAW, len(chosen), _CLASSES_PER_DRAW)):
-        positions, places = np.unique(some, return_inverse=True)
-        by_centre = torch.from_numpy(places.reshape(len(some), config.sub_centres, -1))
-        units = embed(backbone, faces, positions, config)
-        means.append(F.normalize(units[by_centre].sum(2), dim=2))
+    with ranks.progress("Placing class centres", len(chosen), "people") as advance:
+        for some in np.split(chosen, range(_PEOPLE_AT_ONCE, len(chosen), _PEOPLE_AT_ONCE)):
+            positions, places = np.unique(some, return_inverse=True)
+            by_centre = torch.from_numpy(places.reshape(len(some), config.sub_centres, -1))
+            units = embed(backbone, faces, positions, config)
+            means.append(F.normalize(units[by_centre].sum(2), dim=2))
+            advance(len(some))
     return torch.cat(means)

@@ -5,14 +5,13 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import torch
 
 from facewright.data.faceset import FaceSet
 from facewright.errors import UserError
-from facewright.progress import progress
 from facewright.training.batches import load_batches
 from facewright.training.checkpoints import Checkpoint
 from facewright.training.config import RunConfig
@@ -86,10 +85,9 @@ def run_steps(
     tally = checkpoint.restore() if checkpoint else Tally()
     report_every = min(math.ceil(steps / _REPORTS), _MOST_STEPS_BETWEEN_REPORTS)
     first_step = reported_step = tally.step
-    bar = progress(description, steps - first_step, "steps") if ranks.first else nullcontext()
     with (
         on_device(config),
-        bar as advance,
+        ranks.progress(description, steps - first_step, "steps") as advance,
         closing(load_batches(faces, config, ranks, first_step)) as loader,
     ):
         reported_at = time.monotonic()
@@ -123,6 +121,5 @@ def run_steps(
                 reported_step, reported_at = tally.step, time.monotonic()
             if checkpoint:
                 checkpoint.save_if_due(tally)
-            if advance:
-                advance(1)
+            advance(1)
     return tally.reported | {"steps": tally.step, "skipped_steps": tally.skipped}

@@ -66,17 +66,17 @@ class MarginSoftmax(nn.Module):
 
     running_mean: Tensor
     running_std: Tensor
-    num_batches_tracked: Tensor
+    running_count: Tensor
 
     def __init__(self, config: TrainConfig, ranks: Ranks) -> None:
         super().__init__()
         self._config, self._ranks = config, ranks
-        for name in ("running_mean", "running_std", "num_batches_tracked"):
+        for name in ("running_mean", "running_std", "running_count"):
             self.register_buffer(name, torch.zeros(()))
 
     def _quality(self, lengths: Tensor) -> Tensor:
         """Place each length among those of recent batches, from -1 to 1."""
-        share = self.num_batches_tracked.add_(1).reciprocal().clamp_min(_QUALITY_MOMENTUM)
+        share = self.running_count.add_(1).reciprocal().clamp_min(_QUALITY_MOMENTUM)
         mean = self.running_mean.lerp_(lengths.mean(), share)
         spread = _QUALITY_SPREAD * (self.running_std.lerp_(lengths.std(), share) + 1e-3)
         return ((lengths - mean) / spread).clamp(-1, 1)

@@ -2,8 +2,8 @@
 
 import atexit
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar, cast
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from facewright.config import Device
 from facewright.errors import UserError
+from facewright.progress import progress
 from facewright.training.heartbeat import heartbeat
 
 Value = TypeVar("Value")
@@ -80,6 +81,12 @@ class Ranks:
             dist.broadcast_object_list(values, 0, group=self.hosts)
         return values[0]
 
+    def progress(
+        self, description: str, total: int, unit: str
+    ) -> AbstractContextManager[Callable[[int], None]]:
+        """Show progress on the first rank alone."""
+        return progress(description, total, unit) if self.first else nullcontext(lambda _: None)
+
     @contextmanager
     def together(self) -> Iterator[None]:
         """Wait until every rank has done this block, and raise one rank's UserError on all."""
@@ -113,8 +120,11 @@ def select_device(device: Device) -> None:
 @contextmanager
 def _group(backend: str) -> Iterator[dist.ProcessGroup]:
     group = cast(dist.ProcessGroup, dist.new_group(backend=backend, timeout=_PATIENCE))
-    yield group
-    # Not after an error: closing NCCL waits for collectives that the others may never finish.
+    try:
+        yield group
+    except BaseException:
+        group.abort()  # Closing it would wait for collectives that the others may never finish.
+        raise
     dist.destroy_process_group(group)
 
 

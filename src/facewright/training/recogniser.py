@@ -132,7 +132,7 @@ def train_recogniser(
                 recipe = from_scratch(config)
         classes = ranks.own(len(people))
         if recipe.pretrained:
-            centres = class_means(recipe.backbone, faces, people, classes, config)
+            centres = class_means(recipe.backbone, faces, people, config, ranks)
         else:
             centres = random_centres(classes, recipe.dim, config)
             if epochs < _FEWEST_EPOCHS_FROM_SCRATCH and ranks.first:

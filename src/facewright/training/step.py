@@ -16,8 +16,6 @@ from facewright.training.batches import Batch
 from facewright.training.config import RunConfig
 from facewright.training.ranks import Ranks, select_device
 
-_STATISTICS = ("running_mean", "running_var", "running_std", "num_batches_tracked")
-
 
 class Update(NamedTuple):
     """A mean loss over a pass's faces, the optimisers that descend it, and scalars to report."""
@@ -149,7 +147,7 @@ def take_step(
     A rehearsal computes every gradient and changes nothing.
     """
     # A bad batch would stay in batch norm's running statistics, though no optimiser saw it.
-    statistics = [b for name, b in trainee.networks.named_buffers() if name.endswith(_STATISTICS)]
+    statistics = [b for name, b in trainee.networks.named_buffers() if ".running_" in f".{name}"]
     before = torch._foreach_mul(statistics, 1) if statistics else ()
     if trainee.shard:
         trainee.shard.choose(np.concatenate([batch.all_positions for batch in batches]))
