@@ -2,13 +2,13 @@
 
     python benchmarks/training_speed.py insightface/recognition/arcface_torch
 
-Every figure comes from fresh processes of one thread each, with the same imports, on batches in memory:
-the quickest of a few steps after a warm-up, and the peak memory of the whole process (of the GPU,
-with `--device cuda`). Both sides use CosFace, a sample rate of 0.1 and 512 dimensions.
+Every figure comes from fresh processes of one thread each, with the same imports, on batches in
+memory: the quickest of a few steps after a warm-up, and the peak memory of the whole process (of
+the GPU, with `--device cuda`). Both sides use CosFace, a sample rate of 0.1 and 512 dimensions.
 
 `arcface_torch` is the step of its train_v2.py with mixed precision on. On a CPU its `.cuda()` calls
 do nothing and its autocast means bf16. `tuned` adds what it takes edits to that script to get: a
-half-precision head, fused SGD and channels-last. At 2 million classes it needs 19 GB.
+half-precision head, fused SGD and channels-last. At 2 million classes arcface_torch needs 19 GB.
 """
 
 import argparse

@@ -64,8 +64,10 @@ def class_means(
     with ranks.progress("Placing class centres", len(chosen), "people") as advance:
         for some in np.split(chosen, range(_PEOPLE_AT_ONCE, len(chosen), _PEOPLE_AT_ONCE)):
             positions, places = np.unique(some, return_inverse=True)
-            by_centre = torch.from_numpy(places.reshape(len(some), config.sub_centres, -1))
-            units = embed(backbone, faces, positions, config)
+            places = places.reshape(len(some), config.sub_centres, -1)
+            # A face that was picked twice counts once: its repeats point to a row of zeros.
+            by_centre = torch.from_numpy(np.where(np.diff(places, prepend=-1), places, -1))
+            units = F.pad(embed(backbone, faces, positions, config), (0, 0, 0, 1))
             means.append(F.normalize(units[by_centre].sum(2), dim=2))
             advance(len(some))
     return torch.cat(means)
