@@ -107,7 +107,8 @@ def test_both_layouts_give_one_result(tmp_path, stored, name):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace(",", ";").replace(" ", "\t").lower(),
-        lambda text: "Our copy, 2024\n\n" + text.replace("\n", "\n\n").rstrip(),
+        lambda text: "Our copy, 2024\n\n" + text.replace("\n", "\n \n").rstrip(),
+        lambda text: text.replace(",", ", "),
     ],
 )
 def test_lists_read_the_same_however_they_were_saved(tmp_path, stored, save):
@@ -142,6 +143,11 @@ def test_without_galleries_people_come_from_the_pairs_and_search_is_absent(tmp_p
         ("template_pair_label.txt", lambda text: text + "10 900 2\n", "invalid value '2'"),
         ("template_pair_label.txt", lambda text: text + "10  1\n", "row 65 .* empty cell"),
         ("template_pair_label.txt", lambda text: text + "-4 10 1\n", "template -4"),
+        (
+            "template_pair_label.txt",
+            lambda text: "x" + text[2:-1].replace(" 900", " y", 1),
+            "'x y 1'",
+        ),
         ("template_pair_label.txt", lambda _: "", "does not start with such rows"),
         ("face_tid_mid.txt", lambda text: text.split("\n", 1)[1], "32 rows, but .* has 31"),
         ("name_5pts_score.txt", lambda text: text.replace(" 0.1\n", " nan\n"), "row 1: the score"),

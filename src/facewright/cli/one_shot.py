@@ -2,23 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from facewright.cli.output import AsJson, Models, show
 
-if TYPE_CHECKING:
-    from facewright.models.packs import Pack
-
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes. By default, one per core.")]
-
-
-def _track(command: str, pack: "Pack", result: dict[str, Any]) -> None:
-    if os.environ.get("MLFLOW_TRACKING_URI"):
-        from facewright.lineage.one_shot import log_one_shot
-
-        log_one_shot(command, pack, result)
 
 
 def embed(
@@ -55,35 +45,7 @@ def embed(
         ("Written", f"{out / 'embeddings.npy'} and {out / 'faces.parquet'}"),
     ]
     show(as_json, result.to_json(), lines)
-    _track("embed", pack, result.to_json())
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        from facewright.lineage.one_shot import log_one_shot
 
-
-def pairs(
-    images: Annotated[Path, typer.Option(metavar="DIR", help="The folder of photos.")],
-    pair_list: Annotated[
-        Path, typer.Option("--pairs", metavar="FILE", help="A pair list, such as LFW's pairs.txt.")
-    ],
-    models: Models = None,
-    workers: Workers = None,
-    as_json: AsJson = False,
-) -> None:
-    """Verification accuracy on a list of pairs, by LFW's ten-fold protocol.
-
-    \b
-    Example:
-      facewright evaluate pairs --images lfw --pairs pairs.txt
-    """
-    from facewright.evaluation.pairs import evaluate_pairs
-    from facewright.models.packs import find_pack
-
-    pack = find_pack(models)
-    result = evaluate_pairs(images, pair_list, pack, workers)
-    lines = [
-        ("Accuracy", f"{result.accuracy:.2%} (standard deviation {result.accuracy_std:.2%})"),
-        *((f"TAR at FAR {rate}", f"{tar:.2%}") for rate, tar in result.tar_at_far.items()),
-        ("Pairs", f"{result.genuine_pairs:,} genuine, {result.impostor_pairs:,} impostor"),
-        ("No face", f"{result.failed_pairs:,} pairs, counted as errors"),
-        ("Models", pack.name),
-    ]
-    show(as_json, result.to_json() | {"models": pack.name}, lines)
-    _track("evaluate pairs", pack, result.to_json())
+        log_one_shot("embed", pack, result.to_json())

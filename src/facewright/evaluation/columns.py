@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from facewright.errors import UserError
@@ -20,6 +21,10 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
 
 
+def _numbers(cells: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+
+
 def _layout(file: Path, types: list[pa.DataType]) -> tuple[int, str, list[str], int]:
     """Give the first row's place, the separator, the cells above that row, and its width."""
     with file.open(encoding="utf-8-sig") as text:
@@ -28,12 +33,13 @@ def _layout(file: Path, types: list[pa.DataType]) -> tuple[int, str, list[str], 
     for place, line in enumerate(lines):
         for separator in _SEPARATORS:
             cells = _cells(line, separator)
-            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            numbers = _numbers(cells)
             if len(cells) >= len(types) and numbers >= fewest and not line.startswith("#"):
                 above = [row for row in lines[:place] if row.strip(_SEPARATORS)]
                 header = _cells(above[-1], separator) if above else []
-                if sum(bool(_NUMBER.fullmatch(cell)) for cell in header) < 2:
-                    return place, separator, header, len(cells)
+                if _numbers(header) > (len(header) != len(cells)):
+                    raise pa.ArrowInvalid(f"{above[-1][:80]!r} is neither a header nor such a row")
+                return place, separator, header, len(cells)
     raise pa.ArrowInvalid("it does not start with such rows")
 
 
@@ -45,6 +51,10 @@ def _places(file: Path, wanted: list[str], header: list[str]) -> list[int]:
     if missing := [name for name in wanted if name not in names]:
         raise UserError(f"{file}: has no column {missing[0]}. Restore the benchmark's own file.")
     return [names.index(name) for name in wanted]
+
+
+def _skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+    return "error" if row.text.strip(_SEPARATORS + "\x1a") else "skip"
 
 
 def read_columns(file: Path, columns: Mapping[str, pa.DataType]) -> pa.Table:
@@ -59,7 +69,7 @@ def read_columns(file: Path, columns: Mapping[str, pa.DataType]) -> pa.Table:
         table = pyarrow.csv.read_csv(
             file,
             pyarrow.csv.ReadOptions(use_threads=False, skip_rows=skipped, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ParseOptions(delimiter=separator, invalid_row_handler=_skip_if_blank),
             pyarrow.csv.ConvertOptions(
                 column_types=dict(zip(places, columns.values(), strict=True)),
                 include_columns=places,
@@ -76,7 +86,8 @@ def read_columns(file: Path, columns: Mapping[str, pa.DataType]) -> pa.Table:
             f"{file}: expected rows of {', '.join(columns)}, but: {str(error)[:200]}. "
             "Correct that row, or restore the benchmark's own file."
         ) from None
-    return _without_blanks(file, table)
+    cells = [pc.ascii_trim_whitespace(x) if x.type == pa.string() else x for x in table.columns]
+    return _without_blanks(file, pa.table(cells, table.column_names))
 
 
 def _without_blanks(file: Path, table: pa.Table) -> pa.Table:

@@ -53,8 +53,10 @@ def _crops(pack: Pack, faces: BenchmarkFaces) -> list[Extracted]:
             None if places is None or np.isnan(places[row]).any() else places[row].tolist()
             for places in (faces.boxes_xyxy, faces.landmarks)
         )
-        as_it_is = faces.aligned and data is not None
-        found.append(_resized(data) if as_it_is else extract(data, pack, "central", box, landmarks))
+        if faces.aligned and data is not None:
+            found.append(_resized(data))
+        else:
+            found.append(extract(data, pack, "central", box, landmarks))
     return found
 
 

@@ -72,7 +72,7 @@ def identify(searches: Sequence[Search], by: Resampling) -> Scored:
     if all(len(one.mated) for one in searches):
         ranks = np.arange(1, _CURVE_RANKS + 1)
         cmc = np.mean([(one.ranks <= ranks[:, None]).mean(axis=1) for one in searches], axis=0)
-        curves["cmc"] = Curve(ranks.tolist(), cmc.tolist())
+        curves["cmc"] = Curve(ranks.astype(float).tolist(), cmc.tolist())
         for rank, replicates in zip(RANKS, _rank_replicates(searches, by), strict=True):
             estimates[f"rank/{rank}"] = by.estimate(cmc[rank - 1], replicates, mated)
     if points := min((one.curve.x for one in found), key=len):

@@ -60,7 +60,7 @@ def compare_templates(protocol: IjbProtocol, vectors: Embeddings) -> Comparisons
     def look_up(gallery: IntArray, some: IntArray) -> FloatArray:
         columns = column[some]
         band = table[:, columns.min() : columns.max() + 1]
-        return band[row[gallery]].take(columns - columns.min(), axis=1)
+        return np.asarray(band[row[gallery]].take(columns - columns.min(), axis=1))
 
     searches = [search(look_up, probes, gallery, people) for gallery in protocol.galleries]
     return Comparisons(scores, searches)

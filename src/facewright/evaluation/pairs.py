@@ -96,7 +96,9 @@ def score_pair_list(listed: PairList, faces: Iterable[Embedded], config: Evaluat
     counts: dict[str, float] = {
         "people": int(listed.people.max()) + 1,
         "faces": len(listed.photos),
-        "failed_faces": len(np.unique(listed.pairs[~embeddings.any(axis=1)[rows]])),
+        "failed_faces": len(
+            np.unique(listed.pairs[np.count_nonzero(embeddings, axis=1)[rows] == 0])
+        ),
         **{f"failures/{reason}": count for reason, count in sorted(reasons.items())},
     }
     about = {"test_set": listed.name, "flip": "yes" if views.shape[1] > 1 else "no"}

@@ -71,7 +71,7 @@ def pair_cosines(embeddings: Embeddings, pairs: Rows) -> FloatArray:
     scores = np.empty(pairs.shape[1], np.float32)
     for span in spans(0, len(scores), BLOCK):
         scores[span] = np.vecdot(*embeddings[pairs[:, span]])
-    scores[(~embeddings.any(axis=1))[pairs].any(axis=0)] = -np.inf
+    scores[(np.count_nonzero(embeddings, axis=1) == 0)[pairs].any(axis=0)] = -np.inf
     return scores
 
 
@@ -136,7 +136,7 @@ def rate_estimates(
 ) -> Estimates:
     """Average measurements, and mark the rest of so many powers of ten as unsupported."""
     estimates: Estimates = {f"{name}/1e-{power + 1}": TOO_FEW for power in range(powers)}
-    for at, rate in enumerate(min((one.rates for one in found), key=len)):
+    for at, rate in enumerate(found[0].rates[: min(len(one.rates) for one in found)]):
         share = float(np.mean([one.shares[at] for one in found]))
         replicates = np.mean([one.replicates[at] for one in found], axis=0)
         estimates[f"{name}/{rate_key(rate)}"] = by.estimate(share, replicates, rows)
