@@ -5,6 +5,7 @@ const waiting = new Map();
 const $ = (selector) => document.querySelector(selector);
 const words = (name) => name.replaceAll("_", " ");
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const figure = (value) => (Number.isInteger(value) ? value : value.toFixed(4));
 let index, choices, labels;
 
 function make(tag, properties, ...children) {
@@ -84,11 +85,11 @@ function drawCard(call, reason, crops) {
       make("img", { alt: caption, src: `data:image/jpeg;base64,${crops[row]}` }));
     return images.length ? make("figure", {}, make("div", {}, images), make("figcaption", {}, caption)) : null;
   };
-  const [measure, title] = [reason === "duplicate" && call.faces[0] in crops ? "difference" : "score", call.path];
+  const title = call.path;
   const evidence = [
     words(reason),
-    call.score !== null && `${measure} ${call.score.toFixed(4)}`,
-    call.threshold !== null && `threshold ${call.threshold.toFixed(4)}`,
+    call.score !== null && `score ${figure(call.score)}`,
+    call.threshold !== null && `threshold ${figure(call.threshold)}`,
     `round ${call.round}`,
   ];
   const row = (text) => (/^\d+$/.test(text) && !(call.faces[0] in crops) ? `row ${text}` : text);
