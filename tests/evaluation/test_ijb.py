@@ -145,8 +145,8 @@ def test_without_galleries_people_come_from_the_pairs_and_search_is_absent(tmp_p
         ("template_pair_label.txt", lambda text: text + "-4 10 1\n", "template -4"),
         (
             "template_pair_label.txt",
-            lambda text: "x" + text[2:-1].replace(" 900", " y", 1),
-            "'x y 1'",
+            lambda text: "x" + text[2:],
+            "'x 900 1'",
         ),
         ("template_pair_label.txt", lambda _: "", "does not start with such rows"),
         ("face_tid_mid.txt", lambda text: text.split("\n", 1)[1], "32 rows, but .* has 31"),

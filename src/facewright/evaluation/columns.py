@@ -37,7 +37,7 @@ def _layout(file: Path, types: list[pa.DataType]) -> tuple[int, str, list[str], 
             if len(cells) >= len(types) and numbers >= fewest and not line.startswith("#"):
                 above = [row for row in lines[:place] if row.strip(_SEPARATORS)]
                 header = _cells(above[-1], separator) if above else []
-                if _numbers(header) > (len(header) != len(cells)):
+                if _numbers(header) >= min(len(cells) / 2, 2):
                     raise pa.ArrowInvalid(f"{above[-1][:80]!r} is neither a header nor such a row")
                 return place, separator, header, len(cells)
     raise pa.ArrowInvalid("it does not start with such rows")

@@ -50,7 +50,7 @@ def _crops(pack: Pack, faces: BenchmarkFaces) -> list[Extracted]:
     for row, image in enumerate(faces.images.to_pylist()):
         data = image if isinstance(image, bytes) else _read(faces.root / image)
         box, landmarks = (
-            None if places is None or np.isnan(places[row]).any() else places[row].tolist()
+            None if places is None or not np.isfinite(places[row]).all() else places[row].tolist()
             for places in (faces.boxes_xyxy, faces.landmarks)
         )
         if faces.aligned and data is not None:
