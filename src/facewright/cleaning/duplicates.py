@@ -9,7 +9,6 @@ from facewright.arrays import BoolArray, Crops, Embeddings, IntArray
 from facewright.cleaning.config import CopyConfig
 from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.pixels import pixel_difference
-from facewright.cleaning.thresholds import _scores_across_labels as scores_across_labels
 from facewright.data.faceset import FaceSet
 from facewright.progress import progress
 from facewright.similarity.groups import Groups
@@ -98,15 +97,12 @@ def drop_final_copies(
     photos: Photos | None,
     decisions: Decisions,
     config: CopyConfig,
-    calibration_metrics: Mapping[str, float] | IntArray | None = None,
+    calibration_metrics: Mapping[str, float],
 ) -> Decisions:
     """Drop copies within each final identity, such as those that merges and moves brought in.
 
     `calibration_metrics` must come from the teacher that made `embeddings`.
     """
-    if not isinstance(calibration_metrics, Mapping):
-        across = scores_across_labels(embeddings, Groups.of(decisions.identities, decisions.kept))
-        calibration_metrics = {"strangers": float(np.median(across))}
     if calibration_metrics.get("paper"):
         threshold = calibration_metrics["duplicate"]
         finder = CopyFinder(embeddings, photos, config, threshold, on_pixels=False)
@@ -126,7 +122,7 @@ def deduplicate(
     embeddings: Embeddings,
     decisions: Decisions,
     config: CopyConfig,
-    calibration_metrics: Mapping[str, float] | IntArray | None = None,
+    calibration_metrics: Mapping[str, float],
 ) -> Decisions:
     """Drop the copies that are left in a cleaned FaceSet."""
     return drop_final_copies(embeddings, Photos.of(faces), decisions, config, calibration_metrics)
