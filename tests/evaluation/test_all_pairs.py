@@ -95,7 +95,7 @@ def values(result, prefix="fnmr_at_fmr"):
     st.integers(8, 64),
     st.sampled_from([0, 10**6]),
 )
-def test_every_figure_matches_brute_force_with_ties_and_missing_faces(faces, block, unpiloted):
+def test_every_figure_matches_brute_force_with_ties_and_failed_faces(faces, block, unpiloted):
     vectors, identities = np.array(faces, np.int64).reshape(-1, 2).T
     attributes = draw_attributes(len(faces), block)
     with (
@@ -111,7 +111,7 @@ def test_every_figure_matches_brute_force_with_ties_and_missing_faces(faces, blo
         for key in ("1e-1", "1e-2", "1e-3")
         if np.sum(first != second) * float(key) >= 1
     }
-    assert result.figures["missing_faces"] == np.sum(vectors == 0)
+    assert result.figures["failed_faces"] == np.sum(vectors == 0)
     assert values(result) == values(result, "subsets/all/fnmr_at_fmr")
     for name in RULES:
         at, inside = f"subsets/{name}", members(attributes, name)

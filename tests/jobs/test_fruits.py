@@ -57,7 +57,7 @@ def vectors(tmp_path):
 
 
 def test_a_missed_face_counts_as_an_error_and_is_reported(of_photos):
-    assert (of_photos["faces"], of_photos["missing"]) == (61, {"no_face": 1})
+    assert (of_photos["faces"], of_photos["failures"]) == (61, {"no_face": 1})
     assert of_photos["skipped"] == {"no_label": 1, "not_an_image": 1}
     assert of_photos["fnmr_at_fmr"]["1e-1"] == 10 / (5 * 45 + 55)
     assert of_photos["unmeasured"]["fnmr_at_fmr/1e-4"] == "too few pairs"
@@ -84,7 +84,7 @@ def test_the_output_of_embed_scores_as_its_photos_do(folder, of_photos):
         folder / "people.csv",
     ]
     found = as_json(*QUICK, *options)
-    for key in ("fnmr_at_fmr", "missing", "skipped", "fairness"):
+    for key in ("fnmr_at_fmr", "failures", "skipped", "fairness"):
         assert found[key] == of_photos[key]
     for key, rates in found["subsets"]["gender_female"].items():
         assert rates == pytest.approx(of_photos["subsets"]["gender_female"][key])

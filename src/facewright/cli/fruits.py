@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from facewright.cli.evaluate import Out
 from facewright.cli.one_shot import Workers
 from facewright.cli.output import AsJson, Models, short, show
 from facewright.destination import new_folder, refuse_inside, refuse_unfit
@@ -69,9 +70,7 @@ def fruits(
     synthetic_masks: Annotated[
         bool, typer.Option("--synthetic-masks", help="Add a subset with drawn masks.")
     ] = False,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A new folder for the result and its charts.")
-    ] = None,
+    out: Out = None,
     models: Models = None,
     workers: Workers = None,
     as_json: AsJson = False,
@@ -108,8 +107,6 @@ def fruits(
             found.save(folder)
     show(as_json, found.to_json(), _lines(found) + ([("Written", short(out))] if out else []))
     if os.environ.get("MLFLOW_TRACKING_URI"):
-        from facewright.lineage.one_shot import one_shot_run
+        from facewright.lineage.one_shot import log_result
 
-        with one_shot_run("evaluate fruits") as run:
-            run.log_params(found.timed().about | {"data": found.result.data})
-            run.log_metrics(found.timed().metrics())
+        log_result(found.timed())

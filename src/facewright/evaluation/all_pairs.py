@@ -57,7 +57,7 @@ def all_pairs(
     whole, missing = scored[ALL], int(np.count_nonzero(~has_face(embeddings)))
     result = Result("fruits", data, config.confidence, {})
     result.figures.update(faces=len(people), people=len(whole.pairs_per_person))
-    result.figures.update(missing_faces=missing, genuine_pairs=len(whole.genuine))
+    result.figures.update(failed_faces=missing, genuine_pairs=len(whole.genuine))
     result.figures.update(impostor_pairs=whole.impostor_pairs)
     thresholds = _thresholds(whole)
     groups = {name: subset.group_of for name, subset in subsets.items() if subset.group_of}

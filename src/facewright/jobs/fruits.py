@@ -118,7 +118,7 @@ def fruits_of_source(
             masked = embed_masked(faces.store, rows, tested.identities, model, workers)
         crops = faces.store.crops(rows[embeddings.any(axis=1)][: config.latency_images])
     result = score_set(tested, embeddings, config, masked)
-    result.figures.update({f"missing/{why}": count for why, count in faces.dropped().items()})
+    result.figures.update({f"failures/{why}": count for why, count in faces.dropped().items()})
     result.about.update(models=Path(pack.name).name, recogniser=pack.recogniser_fingerprint)
     return Fruits(result, measure_latency(pack, model, crops, config) if len(crops) else None)
 
@@ -137,5 +137,5 @@ def fruits_of_vectors(
             unit = np.pad(unit, [(0, dropped), (0, 0)])
         result = score_set(tested, unit, settings.evaluate, None)
     reasons = Counter(inputs["reason"].take(tested.rows).drop_null().to_pylist())
-    result.figures.update({f"missing/{why}": count for why, count in sorted(reasons.items())})
+    result.figures.update({f"failures/{why}": count for why, count in sorted(reasons.items())})
     return Fruits(result, None)

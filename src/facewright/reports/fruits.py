@@ -61,7 +61,7 @@ def fruits_lines(result: Result) -> list[tuple[str, str]]:
         "{impostor_pairs:,} impostor pairs"
     )
     lines = [("Tested", basis.format(**figures))]
-    lines.append(("No face", f"{figures['missing_faces']:,} photos, counted as errors"))
+    lines.append(("No face", f"{figures['failed_faces']:,} photos, counted as errors"))
     for title, prefix in (("Not tested", "skipped/"), ("Sheets", "sheets/")):
         counts = {x.removeprefix(prefix): n for x, n in figures.items() if x.startswith(prefix)}
         if said := [f"{n:,} {why.replace('_', ' ')}" for why, n in counts.items() if n]:
