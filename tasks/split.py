@@ -5,12 +5,15 @@ import numpy as np
 from facewright.cleaning.config import SplitConfig
 from facewright.cleaning.split import Role, assign_roles
 from facewright.data.faceset import FaceSet
+from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import write_roles
 from facewright.tasks.stage import StageRun
 
 
 def run(stage: StageRun) -> None:
-    identities = FaceSet.open(stage.dep("faces")).identities
+    faces = FaceSet.open(stage.dep("faces"))
+    # A relabelled face takes its new person's role, so that nobody is on both sides.
+    identities = read_review(stage, faces).overrides.labels(faces.identities)
     roles = assign_roles(identities, stage.param("split", SplitConfig))
     write_roles(stage.out("split"), roles)
     metrics = {}

@@ -114,11 +114,11 @@ def test_a_bad_jpeg_is_dropped_as_corrupt_by_cleaning(damaged, ingest, offline_p
     decisions, calibration = cast_round(faces, vectors, roles, config, 1, None)
     without = cast_round(faces.select(~cut), vectors[~cut], roles[~cut], config, 1, None)
     assert calibration.metrics() == without.calibration.metrics()
-    decisions = deduplicate(faces, vectors, decisions, config)
+    decisions = deduplicate(faces, vectors, decisions, config, calibration.metrics())
     decisions = remove_overlap(vectors, decisions, roles, calibration.metrics())
     assert np.array_equal(decisions.kept, ~cut)
     assert make_ledger(faces, decisions, roles)["reason"].to_pylist().count("corrupt") == 5
-    assert len(closest_calls(faces, decisions)["corrupt"]) == 4
+    assert closest_calls(faces.manifest, decisions)["corrupt"].total == 4
     assert not faces.crops(np.flatnonzero(cut)).any()
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from facewright.errors import UserError
 from facewright.ingest.embeddings import load_embeddings
-from facewright.ingest.folder import embed_photos, embed_source
+from facewright.ingest.folder import embed_source
 
 
 def test_one_shot_vectors_equal_the_stages(
@@ -38,14 +38,6 @@ def test_every_input_is_a_face_or_is_dropped(messy_source, offline_pack, tmp_pat
     assert np.array_equal(vectors[0], vectors[2])  # good.PNG and its loose copy
     assert np.allclose(np.linalg.norm(vectors, axis=1), 1)
     assert pq.read_table(out / "dropped.parquet").num_rows == 6
-
-
-def test_a_photo_without_a_face_is_a_zero_row(messy_source, offline_pack):
-    names = ["Zoë Secret/blank.png", "loose.png", "missing.png"]
-    vectors, reasons = embed_photos([messy_source / n for n in names], offline_pack, "central")
-    assert reasons == ["no_face", None, "unreadable"]
-    assert np.allclose(np.linalg.norm(vectors, axis=1), [0, 1, 0])
-    assert embed_photos([], offline_pack, "central")[0].shape == (0, 128)
 
 
 @pytest.fixture

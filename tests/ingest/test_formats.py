@@ -47,7 +47,7 @@ def outcome(offline_pack, tmp_path_factory):
         vectors = embed_faces(faces, offline_pack.recogniser, 1)
         roles = np.zeros(len(faces), np.int64)
         decisions, calibration = cast_round(faces, vectors, roles, config, 1, None)
-        decisions = deduplicate(faces, vectors, decisions, config)
+        decisions = deduplicate(faces, vectors, decisions, config, calibration.metrics())
         decisions = remove_overlap(vectors, decisions, roles, calibration.metrics())
         paths, crops = faces.column("path").to_pylist(), faces.encoded(np.arange(len(faces)))
         crop_of = dict(zip(paths, crops, strict=True))

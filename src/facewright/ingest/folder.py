@@ -1,9 +1,7 @@
 """Embeds photos with no workspace. The vectors equal those of the stages."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +14,10 @@ from facewright.data.faceset import write_faceset
 from facewright.data.tables import write_table
 from facewright.destination import new_folder, refuse_unfit
 from facewright.ingest.config import IngestConfig
-from facewright.ingest.embeddings import (
-    embed_crops,
-    embed_faces,
-    save_embeddings,
-    shared_recogniser,
-)
-from facewright.ingest.extract import PHOTOS_PER_CHUNK, extract
+from facewright.ingest.embeddings import embed_faces, save_embeddings, shared_recogniser
 from facewright.ingest.find import find_faces
 from facewright.ingest.photos import with_ids
-from facewright.models.detect import Choice
 from facewright.models.packs import Pack
-from facewright.parallel import map_chunks
-from facewright.progress import progress
 from facewright.sources.config import MAIN
 from facewright.sources.listing import list_source
 from facewright.sources.locations import Location
@@ -48,38 +37,6 @@ class EmbeddedSource:
     def to_json(self) -> dict[str, Any]:
         """Give the fields as JSON-able values."""
         return {**vars(self), "out": str(self.out)}
-
-
-def _read(file: Path) -> bytes | None:
-    try:
-        return file.read_bytes() if file.is_file() else None  # a pipe might never end
-    except OSError:
-        return None
-
-
-def _embed_files(
-    pack: Pack, fingerprint: str, choose: Choice, files: Sequence[Path]
-) -> tuple[Embeddings, list[str | None]]:
-    results = [extract(_read(file), pack, choose) for file in files]
-    recogniser = shared_recogniser(pack.recogniser, fingerprint)
-    vectors = embed_crops([result.crop for result in results], recogniser)
-    return vectors, [result.reason for result in results]
-
-
-def embed_photos(
-    paths: Sequence[Path], pack: Pack, choose: Choice, workers: int | None = None
-) -> tuple[Embeddings, list[str | None]]:
-    """Give a row per photo, and with it None, or else the reason why that row is all zeros."""
-    files = [path.absolute() for path in paths]
-    chunks = [files[at : at + PHOTOS_PER_CHUNK] for at in range(0, len(files), PHOTOS_PER_CHUNK)]
-    work = partial(_embed_files, pack, pack.recogniser_fingerprint, choose)
-    parts, reasons = [], []
-    with progress("Embedding", len(files), "photos") as advance:
-        for vectors, found in map_chunks(work, chunks or [[]], workers):
-            parts.append(vectors)
-            reasons += found
-            advance(len(found))
-    return np.concatenate(parts), reasons
 
 
 def _embed_listing(
