@@ -2,12 +2,14 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from facewright.cli.main import app
+from facewright.files import sha256
 from facewright.jobs.config import CleanSettings
 from facewright.workspace.one_shot_settings import one_shot_settings
 
@@ -40,11 +42,19 @@ def test_settings_apply_and_aggregates_go_to_a_configured_mlflow(monkeypatch):
     from mlflow import MlflowClient
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := "sqlite:///:memory:")
-    result = json.loads(invoke(f"{VECTORS} clean.move=false clean.min_samples=4 --json").stdout)
-    assert result["dropped"] == {"duplicate": 1, "outlier": 2}
+    Path("c.csv").write_text("choice,path,label\ndrop,50,Person no 5")
+    Path("a.csv").write_text("name,gender\nPerson no 0,F")
+    options = "clean.move=false clean.min_samples=4 --overrides c.csv --attributes a.csv --json"
+    result = json.loads(invoke(f"{VECTORS} {options}").stdout)
+    assert result["dropped"] == {"dropped_by_person": 1, "duplicate": 1, "outlier": 2}
     client = MlflowClient(uri)
     (run,) = client.search_runs([client.get_experiment_by_name("facewright").experiment_id])
     assert (run.data.metrics["dropped/outlier"], run.data.params["clean.min_samples"]) == (2, "4")
+    assert run.data.params["pins.choices"] == f"sha256-{sha256(Path('c.csv'))}"
+    assert (run.data.metrics["choices/drop"], run.data.metrics["retention/gender/female"]) == (
+        1,
+        0.9,
+    )
     assert "Person" not in str(run.to_dictionary())
 
 
@@ -61,6 +71,7 @@ def test_the_defaults_are_those_of_a_workspace():
         (f"photos {VECTORS}", "either SOURCE"),
         (f"{VECTORS} --format folder", "need photos"),
         (f"{VECTORS} ingest.choose=central", "ingest.choose has no effect"),
+        ("photos attributes.probe=false", "no effect outside a workspace"),
         ("photos rounds=2", "rounds has no effect"),
         ("photos clean.merg=false", "Did you mean clean.merge?"),
     ],

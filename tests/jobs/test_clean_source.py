@@ -80,6 +80,20 @@ def test_the_report_shows_the_calls_and_nothing_of_a_workspace(cleaned):
     assert not [word for word in ("held-out", "out/dataset", "student", "pipeline") if word in page]
 
 
+def test_choices_change_the_kept_folder_and_wait_for_photos_that_are_gone(source, tmp_path):
+    choices = tmp_path / "choices.csv"
+    choices.write_text(
+        "choice,path,other_label\nrelabel,p3/stranger.png,p6\nkeep,p1/0.png\ndrop,p2/1.png\n"
+        "keep,p4/copy.png\nkeep,p4/1.png\ndrop,p2/deleted.png"
+    )
+    result = clean(source, tmp_path / "out", overrides=choices)
+    kept = contents(result.outputs["kept"])
+    assert {"p6/stranger.png", "p1/0.png", "p4/copy.png", "p4/1.png"} <= kept.keys()
+    assert "p2/1.png" not in kept
+    assert result.choices["unused"] == 1
+    assert {group["attribute"] for group in result.retention} == {"pose"}
+
+
 def test_an_archive_gives_the_same_decisions_and_photos(source, cleaned, tmp_path):
     result = clean(shutil.make_archive(tmp_path / "photos", "gztar", source), tmp_path / "out")
     assert result.decisions() == cleaned.decisions()

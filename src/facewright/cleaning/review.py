@@ -18,7 +18,8 @@ ABSENT = -1
 
 def _loosely(names: pa.ChunkedArray) -> pa.ChunkedArray:
     """Undo what typing and spreadsheets change: case, slashes, padding, the zeros of numbers."""
-    names = pc.utf8_lower(pc.utf8_normalize(pc.utf8_trim(names, ' \t"\xa0'), "NFD"))
+    names = pc.utf8_trim(pc.replace_substring(names, "\xa0", " "), ' \t"')
+    names = pc.utf8_lower(pc.utf8_normalize(names, "NFD"))
     names = pc.replace_substring_regex(pc.replace_substring(names, "\\", "/"), r"^\./", "")
     return pc.replace_substring_regex(names, r"^0*(\d+)([.,]0+)?$", r"\1")
 
