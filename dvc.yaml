@@ -52,7 +52,7 @@ stages:
     do:
       desc: Appoint the pack as teacher, or later the better of teacher and student.
       cmd: python -m facewright.tasks teacher@${key}
-      deps: [out/faces, out/split.parquet, "${item.after}"]
+      deps: [inputs/choices.csv, out/faces, out/split.parquet, "${item.after}"]
       params: ["pins.rounds.${key}", pins.recogniser, pins.code.teacher]
       outs: ["out/rounds/${key}/teacher"]
       metrics: ["metrics/teacher_${key}.json"]
