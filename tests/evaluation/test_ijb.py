@@ -163,6 +163,13 @@ def test_a_bad_list_is_refused_with_its_cause(tmp_path, file, change, message):
         read_ijb(tmp_path)
 
 
+def test_a_damaged_first_pair_is_not_taken_for_a_header(tmp_path):
+    file = lay_out(tmp_path, nist=True) / "protocols/ijbc_11_G1_G2_matches.csv"
+    file.write_text("#N/A" + file.read_text()[2:])
+    with pytest.raises(UserError, match="'#N/A,900' is neither a header"):
+        read_ijb(tmp_path)
+
+
 def test_missing_images_stop_before_any_embedding(tmp_path, offline_pack):
     with pytest.raises(UserError, match="loose_crop: lacks 32 of the 32"):
         score(lay_out(tmp_path), offline_pack, save=tmp_path / "E.npy")
