@@ -146,7 +146,7 @@ def test_without_galleries_people_come_from_the_pairs_and_search_is_absent(tmp_p
         (
             "template_pair_label.txt",
             lambda text: "x" + text[2:],
-            "'x 900 1'",
+            "invalid value 'x'",
         ),
         ("template_pair_label.txt", lambda _: "", "does not start with such rows"),
         ("face_tid_mid.txt", lambda text: text.split("\n", 1)[1], "32 rows, but .* has 31"),
