@@ -83,7 +83,7 @@ def fruits(
       facewright evaluate fruits --embeddings E.npy --labels L.txt
     """
     if embeddings and source and "=" in source:
-        source, overrides = None, [source, *(overrides or [])]
+        overrides, source = [source, *(overrides or [])], None
     if (source is None) == (embeddings is None) or (embeddings is None) != (labels is None):
         raise typer.BadParameter("give SOURCE, or else --embeddings with --labels.")
     settings = _settings(overrides or [], attributes or [], synthetic_masks)
