@@ -124,6 +124,6 @@ def attribute_statistics(
             int(known.sum()),
             int(known[kept].sum()),
             pc.sum(attributes[marks]).as_py() if marks in attributes.column_names else 0,
-            bins and _count(bins.names, bins.places[known], bins.places[known & kept]),
+            _count(bins.names, bins.places[known], bins.places[known & kept]) if bins else None,
         )
     return statistics
