@@ -55,13 +55,15 @@ class _Sum(Function):
 
 def gather_rows(own: Tensor, total: int, ranks: Ranks) -> Tensor:
     """Join every rank's part of a (total, dim) matrix that a replicated network has computed."""
-    whole: Tensor = _Gather.apply(own, total, ranks) if ranks.size > 1 else own
+    if ranks.size == 1:
+        return own
+    whole: Tensor = _Gather.apply(own, total, ranks)  # type: ignore[no-untyped-call]
     return whole
 
 
 def sum_over_ranks(own: Tensor, ranks: Ranks) -> Tensor:
     """Add the ranks' values, for each of them to use on its own shard."""
-    total: Tensor = _Sum.apply(own, ranks)
+    total: Tensor = _Sum.apply(own, ranks)  # type: ignore[no-untyped-call]
     return total
 
 
@@ -80,7 +82,10 @@ def replicate(network: nn.Module, config: RunConfig, ranks: Ranks) -> nn.Module:
     hooks = {"bf16": default_hooks.bf16_compress_hook, "fp16": default_hooks.fp16_compress_hook}
 
     # DDP knows the bf16 hook by its name and refuses it on gloo, which can carry bf16.
-    def in_half(group: dist.ProcessGroup, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    def in_half(
+        group: dist.ProcessGroup,
+        bucket: dist.GradBucket,  # type: ignore[name-defined]
+    ) -> torch.futures.Future[Tensor]:
         return hooks[config.precision](group, bucket)
 
     replica.register_comm_hook(ranks.devices, in_half)

@@ -87,7 +87,7 @@ class MarginSoftmax(nn.Module):
         `targets` holds each face's column, or -1 where another rank has its class.
         """
         config = self._config
-        own, rivals, top = _Rivals.apply(
+        own, rivals, top = _Rivals.apply(  # type: ignore[no-untyped-call]
             cosines, targets, config.scale, config.interclass_filter, self._ranks
         )
         shift = config.adaptive_margin * self._quality(lengths.detach())
@@ -112,4 +112,5 @@ def open_cone(cosines: Tensor, targets: Tensor, ranks: Ranks) -> Tensor:
     distances = 1 - cosines
     to_others = distances.sum() - (distances.gather(1, columns) * here).sum()
     total, pairs = sum_over_ranks(torch.stack([to_others, distances.numel() - here.sum()]), ranks)
-    return 1 - distances / (total / pairs).clamp_min(_TINY)
+    mean: Tensor = total / pairs
+    return 1 - distances / mean.clamp_min(_TINY)

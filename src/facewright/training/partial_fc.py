@@ -122,7 +122,8 @@ class PartialFC:
     def score(self, embeddings: Tensor, labels: IntArray) -> tuple[Tensor, Tensor]:
         """Give (faces, sampled) cosines, and the column of each face's class, or -1."""
         classes, sub_centres, dim = self._taken.shape
-        cosines = _Cosines.apply(F.normalize(embeddings), self._taken.view(-1, dim), self._rough)
+        units, centres = F.normalize(embeddings), self._taken.view(-1, dim)
+        cosines = _Cosines.apply(units, centres, self._rough)  # type: ignore[no-untyped-call]
         if sub_centres > 1:
             cosines = cosines.view(-1, classes, sub_centres).max(2).values
         rows = self._on_device(self._rows(labels))

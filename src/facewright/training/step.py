@@ -65,7 +65,8 @@ def place(networks: nn.Module, config: RunConfig) -> None:
 @contextmanager
 def seeded(*seeds: int) -> Iterator[None]:
     """Make torch's random numbers a function of `seeds`, and leave the caller's as they were."""
-    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    in_use = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+    gpus = [torch.cuda.current_device()] if in_use else []
     with torch.random.fork_rng(gpus):
         seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
