@@ -64,7 +64,7 @@ def wait_until():
         deadline = time.monotonic() + seconds
         while not (found := condition()):
             assert time.monotonic() < deadline
-            time.sleep(0.05)
+            time.sleep(0.2)
         return found
 
     return wait
