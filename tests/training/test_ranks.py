@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import time
 from contextlib import suppress
@@ -224,3 +225,10 @@ def test_gpus_train_like_the_cpu_and_their_checkpoint_resumes_on_it(
     assert_same(train(config, tmp_path, stop_at(0)), on_gpus)
     expected = train(config, mirrored=False)
     torch.testing.assert_close(on_gpus["centres"], expected["centres"], rtol=0, atol=0.01)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+def test_compiled_backbone_trains_the_same_weights(train, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    torch.testing.assert_close(train(changed(compile=True)), train(CONFIG), rtol=1e-3, atol=1e-4)
+    assert any(tmp_path.rglob("*.py"))
