@@ -9,6 +9,7 @@ from facewright.cleaning.calibration import MatchThresholds
 from facewright.cleaning.centres import Centres, reliability
 from facewright.cleaning.decisions import Decisions, Reason
 from facewright.cleaning.overrides import Overrides
+from facewright.progress import progress
 from facewright.similarity.search import Pairs, nearest, pairs_above
 
 # The share of two centres' squared sampling error by which their score may fall short by chance.
@@ -98,7 +99,10 @@ def move_faces(
     doubtful |= (decisions.reasons == Reason.KEPT) & (decisions.scores < threshold)
     rows = np.flatnonzero(where & doubtful)
     own = centres.places(decisions.identities[rows])
-    best = nearest(embeddings, centres.vectors, skip=own, rows=rows, above=threshold)
+    with progress("Finding owners", len(rows), "faces") as advance:
+        best = nearest(
+            embeddings, centres.vectors, skip=own, rows=rows, above=threshold, advance=advance
+        )
     # A small centre is lengthened on trust. But a few poor photos attract other poor photos, such
     # as hidden faces, so a new owner has to match without that help.
     needed = threshold / reliability(centres.groups.sizes[best.rows], same_person)

@@ -1,6 +1,6 @@
 """Exact searches by dot product, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -54,6 +54,7 @@ def nearest(
     skip: IntArray | None = None,
     above: float = -np.inf,
     size: int = BLOCK,
+    advance: Callable[[int], None] = lambda _: None,
 ) -> Nearest:
     """Find each query's best gallery row, other than its row in `skip`.
 
@@ -80,6 +81,7 @@ def nearest(
             second[at] = np.max([second[at], scores.max(axis=1), np.minimum(top, best[at])], 0)
             found[at] = np.where(top > best[at], winners[1] + columns.start, found[at])
             best[at] = np.maximum(top, best[at])
+        advance(len(block))
     best[best <= above], second[second <= above] = -np.inf, -np.inf
     return Nearest(found, best, second)
 
