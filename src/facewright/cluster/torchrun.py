@@ -9,7 +9,7 @@ import torch
 from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalException
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.elastic.rendezvous import RendezvousError
-from torch.distributed.launcher import LaunchConfig, elastic_launch
+from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from facewright.cluster.job import Job
 from facewright.config import Device
@@ -48,7 +48,7 @@ def run_ranks(
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
     threads = int(os.environ.get("OMP_NUM_THREADS") or cores())
     os.environ["OMP_NUM_THREADS"] = str(max(threads // ranks, 1))
-    meeting = {"is_host": node == 0, "join_timeout": _REJOIN_SECONDS}
+    meeting: dict[str, object] = {"is_host": node == 0, "join_timeout": _REJOIN_SECONDS}
     if job.nodes == 1:
         # torch's TCP store has no password, and listens on every interface.
         logs.mkdir(parents=True, exist_ok=True)

@@ -151,7 +151,7 @@ def train_source(
             kind_of(source)  # says so if there is none
             if not is_address(source) and Path(source).is_dir():
                 refuse_inside(out, [Path(source)])
-            if not (state / "ingest.lock").exists():
+            if not any(state.glob("*.lock")):
                 refuse_to_overwrite(out)
             if ranks.size > 1 and (settings.compute.ranks or settings.remote):
                 raise UserError(

@@ -17,7 +17,6 @@ from facewright.cluster.transfer import files_in
 from facewright.files import sha256
 
 pytestmark = pytest.mark.slow
-pytest.importorskip("ray")
 
 BIN = Path(sys.executable).parent
 HEAD = "127.0.0.2:6379"
@@ -90,8 +89,7 @@ def test_a_flow_trains_a_student_and_a_model_on_ray_and_survives_being_killed(
         "train"
     ]
     student, model = (
-        json.loads((root / f"metrics/{stage}.json").read_text())
-        for stage in ("teacher_2", "train")
+        json.loads((root / f"metrics/{stage}.json").read_text()) for stage in ("teacher_2", "train")
     )
     assert (student["student/ranks"], model["ranks"], model["steps"]) == (2, 2, 10)
     client = MlflowClient(f"sqlite:///{root}/.facewright/mlflow/mlflow.db")
