@@ -12,6 +12,7 @@ from facewright.data.faceset import FaceSet
 from facewright.files import atomic, sha256
 from facewright.ingest.embeddings import load_embeddings, save_embeddings
 from facewright.reports.findings import Findings, prefixed
+from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import CALIBRATION, KEPT_ON, MODEL, Dataset
 from facewright.tasks.stage import StageRun
 from facewright.training.config import TrainConfig
@@ -44,6 +45,7 @@ def _try_student(stage: StageRun) -> None:
         load_embeddings(before / "teacher")[0],
         dataset.decisions,
         Findings.load(before / "cleaned" / CALIBRATION).metrics,
+        read_review(stage, dataset.faces).overrides,
     )
     with tempfile.TemporaryDirectory() as scratch:
         teacher, model = before / "teacher" / MODEL, Path(scratch, MODEL)
