@@ -67,7 +67,7 @@ def _misfits(
     sample = centres.groups.rows[centres.groups.bounds[:-1][:_SAMPLED_CENTRES]]
     scores = embeddings[sample] @ centres.vectors[: len(sample)].T
     strangers = Spread.of(scores[~np.eye(len(sample), dtype=np.bool_)])
-    people = _People(centres, Spread(Spread.of(np.float32([certain])).middle, strangers.width))
+    people = _People(centres, Spread(Spread.of(np.array([certain])).middle, strangers.width))
 
     doubtful = np.flatnonzero(~(decisions.verified & (decisions.scores >= certain)))
     own = centres.places(faces.identities[doubtful])
