@@ -1,6 +1,7 @@
 """Runs the agents as tasks on distinct nodes of a running Ray cluster."""
 
 import logging
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,16 +15,18 @@ from facewright.errors import UserError
 
 
 def _connect(address: str) -> Any:
+    # Each try at a head that is not there takes 40 seconds, and Ray would make twenty.
+    os.environ.setdefault("RAY_gcs_server_port_wait_time_s", "1")
     try:
         import ray
     except ModuleNotFoundError:
         raise UserError("compute=ray needs Ray: pip install 'facewright[ray]'") from None
     try:
         ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise UserError(
-            f"compute.address={address}: cannot join a Ray cluster there: "
-            f"{str(error).strip().splitlines()[0]} Run this on one of its nodes (`ray start`)."
+            f"compute.address={address}: cannot join a Ray cluster there. Run this on one of its "
+            f"nodes, with its token. Ray says: {str(error).strip().splitlines()[0]}"
         ) from error
     return ray
 
