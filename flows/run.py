@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from facewright.flows.server import prefect_api
-from facewright.lineage.store import check_tracking_server
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
+from facewright.workspace.mlflow_store import check_tracking_server
 
 if TYPE_CHECKING:
     from facewright.flows.pipeline import Outcome

@@ -12,7 +12,7 @@ from pathlib import Path
 from facewright.errors import UserError
 from facewright.flows import server
 from facewright.flows.processes import tethered
-from facewright.lineage import store
+from facewright.workspace import mlflow_store as store
 from facewright.workspace.layout import Workspace
 from facewright.workspace.preflight import pinned_settings
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from facewright.cli.validate import validate
 from facewright.errors import UserError
-from facewright.lineage.store import connect
+from facewright.workspace.mlflow_store import connect
 
 HEAD = "path,label,gender,age,camera\n"
 SOUND = HEAD + "a/1.jpg,a,F,31,front\na/2.jpg,a,female,30-39,side\nb/1.jpg,b,m,4,front\n"

@@ -1,7 +1,6 @@
 """The `clean` command."""
 
 import os
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -112,7 +111,6 @@ def clean(
         raise typer.BadParameter("--models and --format need photos. Leave them out.")
     from facewright.jobs.clean import clean_source, clean_vectors
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # leaves nothing, as Ctrl-C does
     settings = _settings(assignments, _FOR_EMBEDDINGS if embeddings else _FOR_PHOTOS)
     sheets = [*settings.attributes.sheets, *map(str, attributes or [])]
     with_sheets = settings.attributes.model_copy(update={"sheets": sheets})

@@ -1,6 +1,5 @@
 """The `export` command."""
 
-import signal
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -49,8 +48,6 @@ def export(
     from facewright.export.write import DATASHEET
     from facewright.workspace.exports import export_dataset, export_release
 
-    # A scheduler's stop then clears the partial output away, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if what == "dataset":
         role = role or "train"
         done = export_dataset(workspace, out, layout, role, settings or [])

@@ -1,7 +1,6 @@
 """The `evaluate fruits` command."""
 
 import os
-import signal
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -91,7 +90,6 @@ def fruits(
         raise typer.BadParameter("--models and --synthetic-masks need photos. Leave them out.")
     from facewright.jobs.fruits import fruits_of_source, fruits_of_vectors
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the crops are removed
     with ExitStack() as stack:
         if out:
             refuse_inside(out, [Path(source)] if source else [])

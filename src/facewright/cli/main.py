@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import signal
 import sys
 from typing import Annotated
 
@@ -57,6 +58,8 @@ def facewright(
 def main() -> None:
     # With the usual threshold, a quarter of the start-up goes on collections during imports.
     gc.set_threshold(200_000)
+    # A scheduler's stop then closes runs, stops nodes and removes half-made files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     log = logging.getLogger("facewright")
     log.addHandler(logging.StreamHandler())
     log.propagate = False

@@ -1,7 +1,6 @@
 """The `train` command."""
 
 import os
-import signal
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -77,7 +76,6 @@ def train(
     settings, first = _settings(overrides or []), os.environ.get("RANK", "0") == "0"
     from facewright.jobs.train import train_source
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stops the nodes, as Ctrl-C does
     with ExitStack() as tracking:
         run = None
         if first and os.environ.get("MLFLOW_TRACKING_URI"):

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from facewright.evaluation.result import Result
-from facewright.lineage.store import TRACKING_VARIABLE, check_tracking_server, connect
 from facewright.lineage.tracking import Experiment, Run
 from facewright.models.packs import Pack
+from facewright.workspace.mlflow_store import TRACKING_VARIABLE, check_tracking_server, connect
 from facewright.workspace.settings import StorageConfig, flatten
 
 

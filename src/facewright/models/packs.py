@@ -29,6 +29,8 @@ SFACE = HubFile(
 )
 BUILT_IN = ("offline", "opencv")
 """The packs that have a name. Any other is a path."""
+LICENCE_SUFFIX = ".licence"
+"""A text file beside an ONNX recogniser, under the same name, states its terms."""
 _DLIB_WEIGHTS = "face_recognition_models/models/dlib_face_recognition_resnet_model_v1.dat"
 _RECOGNISER = "recogniser.onnx"
 _INSIGHTFACE_TERMS = "non-commercial research only, if these are InsightFace's published weights"
@@ -63,10 +65,15 @@ def find_pack(name: str | None) -> Pack:
     if name == "offline":
         return _with_mtcnn(name, _dlib(), "dlib's face ResNet: public domain (CC0-1.0)")
     if name is not None and name != "opencv":
+        if name.startswith("models:"):
+            raise UserError(
+                f"{name}: the library does not read MLflow's registry. Pass it the file that "
+                "facewright.workspace.registered.local_pack gives for this address."
+            )
         path = Path(name).expanduser().absolute()
         if path.is_dir():
             return _insightface(path)
-        return _with_mtcnn(str(path), _own(path), f"{path.name}: licence not known to Facewright")
+        return _with_mtcnn(str(path), _own(path), f"{path.name}: {_terms(path)}")
     try:
         return _opencv()
     except HubUnavailableError as error:
@@ -161,6 +168,12 @@ def _insightface(folder: Path) -> Pack:
 def _sidecars(path: Path) -> list[Path]:
     """Give the names under which exporters put large weights beside the graph."""
     return [path.with_name(path.name + ending) for ending in (".data", "_data")]
+
+
+def _terms(model: Path) -> str:
+    file = model.with_suffix(LICENCE_SUFFIX)
+    stated = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+    return " ".join(stated.split()) or "licence not known to Facewright"
 
 
 def _own(path: Path) -> Path:
