@@ -1,12 +1,12 @@
 """Tracking under plain `dvc repro`, where no flow is there to open and close a parent run."""
 
 from facewright.lineage.parent import log_config, log_outcome, open_experiment
-from facewright.lineage.store import check_tracking_server
 from facewright.lineage.tracking import Run
 from facewright.reports.findings import load_findings
 from facewright.tasks.runner import run_stage
 from facewright.workspace.graph import open_repo, plan, recorded_states
 from facewright.workspace.layout import Workspace
+from facewright.workspace.mlflow_store import check_tracking_server
 from facewright.workspace.preflight import pinned_settings
 
 

@@ -9,17 +9,31 @@ from typing import Annotated, Any
 
 import typer
 
+from facewright.workspace.layout import Workspace
+
 AsJson = Annotated[
     bool, typer.Option("--json", help="Print one JSON object; progress goes to stderr.")
 ]
+PACK_HELP = (
+    "opencv, offline, an InsightFace folder, an ONNX recogniser or models:/NAME@ALIAS. "
+    "By default opencv, if it can be downloaded."
+)
+
+
+def workspace_at(folder: Path) -> Workspace | None:
+    """Give the workspace in a folder, for a command that also works without one."""
+    workspace = Workspace(folder.resolve())
+    return workspace if workspace.exists() else None
+
+
+def _local_pack(name: str | None) -> str | None:
+    from facewright.workspace.registered import local_pack
+
+    return local_pack(name, workspace_at(Path()))
+
+
 Models = Annotated[
-    str | None,
-    typer.Option(
-        "--models",
-        metavar="PACK",
-        help="opencv, offline, an InsightFace folder or an ONNX recogniser. "
-        "By default opencv, if it can be downloaded.",
-    ),
+    str | None, typer.Option("--models", metavar="PACK", help=PACK_HELP, callback=_local_pack)
 ]
 
 

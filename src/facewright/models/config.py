@@ -9,4 +9,4 @@ class ModelsConfig(Config):
     """The model pack."""
 
     pack: str = Field(default="offline", min_length=1)
-    """`offline`, `opencv`, an InsightFace pack's folder, or an ONNX recogniser's file."""
+    """`offline`, `opencv`, an InsightFace folder, an ONNX recogniser, or `models:/NAME@ALIAS`."""

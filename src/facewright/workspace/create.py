@@ -32,6 +32,7 @@ from facewright.workspace.inputs import (
 from facewright.workspace.key import create_key, fingerprint
 from facewright.workspace.layout import STARTER, Workspace
 from facewright.workspace.preflight import LISTING_CACHE, round_pins, write_params
+from facewright.workspace.registered import SCHEME, local_pack
 from facewright.workspace.settings import Settings, check_settings
 
 _HEADER = """\
@@ -54,9 +55,11 @@ def create_workspace(
     _refuse_clashes(workspace)
     if not isinstance(sources, Mapping):
         sources = {MAIN: SourceConfig(path=str(sources))}
-    pack = find_pack(models)
-    is_path = pack.name not in BUILT_IN and Path(pack.name).exists()
-    name = str(Path(pack.name).resolve()) if is_path else pack.name
+    name = find_pack(local_pack(models, None)).name
+    if models and models.startswith(SCHEME):
+        name = models
+    elif name not in BUILT_IN:
+        name = str(Path(name).resolve())
     own = _own_settings(workspace, sources, name, overrides)
     settings = _check(workspace, own, overrides)
     locations = source_locations(workspace, settings)
