@@ -33,6 +33,7 @@ from facewright.workspace.inputs import (
     source_locations,
 )
 from facewright.workspace.layout import STARTER, Workspace
+from facewright.workspace.registered import SCHEME, local_pack
 from facewright.workspace.settings import Settings, check_settings
 
 log = logging.getLogger(__name__)
@@ -88,6 +89,8 @@ def read_listing(path: Path) -> pa.Table:
 def workspace_pack(workspace: Workspace, settings: Settings) -> Pack:
     """Find the pack. A path in the settings starts at the workspace."""
     name = settings.models.pack
+    if name.startswith(SCHEME):
+        return find_pack(local_pack(name, workspace))
     return find_pack(name if name in BUILT_IN else str(find_file(workspace, name)))
 
 

@@ -19,6 +19,7 @@ from facewright.models.config import ModelsConfig
 from facewright.quality.config import QualityConfig
 from facewright.sources.config import SourceConfig
 from facewright.training.config import TrainConfig
+from facewright.workspace.gate_config import GateConfig
 
 
 class ReleaseConfig(Config):
@@ -56,6 +57,7 @@ class Settings(Config):
     deduplicate: DeduplicateConfig = DeduplicateConfig()
     train: TrainConfig = TrainConfig()
     evaluate: EvaluateConfig = EvaluateConfig()
+    gate: GateConfig = GateConfig()
     deid: GeneratorConfig = GeneratorConfig()
     audit: AuditConfig = AuditConfig()
     release: ReleaseConfig = ReleaseConfig()
