@@ -1,11 +1,9 @@
-from typing import get_args
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facewright.training.backbones import BACKBONES
-from facewright.training.config import Backbone, TrainConfig, suggest_steps
+from facewright.training.config import TrainConfig, suggest_steps
+from facewright.training.presets import PRESETS
 
 
 @given(st.integers(0, 10**8), st.integers(1, 256))
@@ -30,5 +28,19 @@ def test_a_gpu_gets_twenty_epochs():
     assert steps * TrainConfig().batch_size == 20 * 4_000_000
 
 
-def test_every_backbone_in_the_settings_can_be_built():
-    assert set(get_args(Backbone)) == {"teacher", *BACKBONES}
+def test_a_backbone_from_scratch_gets_its_own_epochs_as_far_as_the_hardware_allows():
+    def epochs(backbone, device):
+        config = TrainConfig(backbone=backbone)
+        return suggest_steps(6400, device, "bf16", 2, config)["train"] * config.batch_size / 6400
+
+    assert epochs("micro", "cpu") == PRESETS["micro"].epochs
+    assert epochs("iresnet100", "cuda") == 20
+    assert epochs("iresnet100", "cpu") < epochs("iresnet18", "cpu") < 20
+
+
+def test_naming_a_backbone_brings_its_defaults_and_the_users_values_win():
+    assert TrainConfig(backbone="micro").cosine_margin > 0
+    config = TrainConfig(backbone="micro", arc_margin=0.2, batch_size=16)
+    assert (config.arc_margin, config.cosine_margin, config.batch_size) == (0.2, 0, 16)
+    assert config.jitter == 1
+    assert TrainConfig.model_validate(config.model_dump()) == config

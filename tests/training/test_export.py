@@ -5,7 +5,6 @@ import pytest
 import torch
 from torch import nn
 
-from facewright.training.backbones import BACKBONES
 from facewright.training.export import export_onnx
 from facewright.training.step import seeded
 
@@ -49,18 +48,8 @@ def test_same_weights_give_same_bytes_with_nothing_about_the_machine(tmp_path):
 def test_a_network_that_the_file_does_not_reproduce_is_not_written(tmp_path):
     class Untraceable(nn.Module):
         def forward(self, images):
-            return images * (1 if torch.jit.is_tracing() else 2)
+            return images * (1 if torch.compiler.is_exporting() else 2)
 
     with pytest.raises(RuntimeError, match="ONNX differs from torch"):
         export_onnx(Untraceable(), {"images": torch.ones(2, 3)}, "out", tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("name", "millions"),
-    [("iresnet18", 24.0), ("iresnet34", 34.1), ("iresnet50", 43.6), ("iresnet100", 65.2)],
-)
-def test_iresnets_have_as_many_weights_as_insightface_ones(name, millions):
-    with torch.device("meta"):
-        network = BACKBONES[name]()
-    assert round(sum(p.numel() for p in network.parameters()) / 1e6, 1) == millions

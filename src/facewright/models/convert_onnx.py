@@ -1,4 +1,4 @@
-"""Brings outside ONNX models to the interfaces that Facewright runs."""
+"""Brings outside models to the interfaces that Facewright runs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,12 +15,15 @@ from facewright.models.graph import (
     Graph,
     declared_sizes,
     float_tensor,
+    noise_faces,
     resampling_matrix,
     stored_tensors,
 )
 from facewright.models.runtime import RUNTIME_ERRORS, open_session
 
 _PREFIX = "facewright_"
+_TORCH_FILE_STARTS = (b"PK", b"\x80\x02")
+"""A zip archive, or the older pickle."""
 
 
 def _refusal(path: Path, cause: str) -> UserError:
@@ -120,13 +123,26 @@ def _load(path: Path, sidecars: Sequence[Path]) -> tuple[onnx.ModelProto, bool]:
     return model, bool(places)
 
 
+def _from_checkpoint(path: Path) -> onnx.ModelProto:
+    import torch
+
+    from facewright.models.arcface_torch import load_arcface_torch
+    from facewright.models.convert_torch import recogniser_to_onnx
+
+    return recogniser_to_onnx(load_arcface_torch(path), torch.from_numpy(noise_faces(2)))
+
+
 def conventional_recogniser(
     path: Path, sidecars: Sequence[Path], takes_pixels: bool | None
 ) -> onnx.ModelProto | None:
     """Convert a recogniser to the convention of `embed.py`, or give None if it follows it.
 
+    It is an ONNX file or an arcface_torch checkpoint.
     `takes_pixels` says that its input runs from 0 to 255. With None, the graph decides.
     """
+    with path.open("rb") as file:
+        if file.read(2) in _TORCH_FILE_STARTS:
+            return _from_checkpoint(path)
     model, was_split = _load(path, sidecars)
     _loosen(model)
     graph = model.graph
@@ -162,7 +178,7 @@ def conventional_recogniser(
 
 def _check(path: Path, model: onnx.ModelProto) -> None:
     """Run a model on a batch of faces, and on one of them alone."""
-    faces = np.random.default_rng(0).uniform(-1, 1, (3, 3, CROP_SIZE, CROP_SIZE)).astype(np.float32)
+    faces = noise_faces(3)
     try:
         session = open_session(model.SerializeToString())
         name = model.graph.input[0].name

@@ -10,11 +10,10 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from facewright.arrays import CROP_SIZE
 from facewright.errors import UserError
 from facewright.files import atomic
 from facewright.models.embed import Recogniser
-from facewright.models.graph import stored_tensors
+from facewright.models.graph import noise_faces, stored_tensors
 from facewright.models.operators import OPERATORS
 
 # The inputs of each operator that hold learned values. Any other stored value is fixed.
@@ -23,6 +22,7 @@ _LEARNED_INPUTS = {
     "Gemm": (1, 2),
     "MatMul": (1,),
     "PRelu": (1,),
+    "LayerNormalization": (1, 2),
     "BatchNormalization": (1, 2),
 }
 _TOLERANCE = 1e-3
@@ -138,7 +138,7 @@ def to_torch(path: Path) -> OnnxModule:
     if unknown := {node.op_type for node in model.graph.node} - {"Constant", *OPERATORS}:
         raise refusal(f"these ONNX operators are not supported: {', '.join(sorted(unknown))}")
     module = OnnxModule(model, reference.dim)
-    faces = np.random.default_rng(0).uniform(-1, 1, (2, 3, CROP_SIZE, CROP_SIZE)).astype(np.float32)
+    faces = noise_faces(2)
     expected = reference.run(faces)
     try:
         with torch.no_grad(), torch.autocast("cpu", enabled=False):

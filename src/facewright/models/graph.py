@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
-from facewright.arrays import FloatArray
+from facewright.arrays import CROP_SIZE, FloatArray
 
 Shape = Sequence[int | str]
 
@@ -21,6 +21,12 @@ def float_tensor(name: str, shape: Shape) -> onnx.ValueInfoProto:
 def declared_sizes(value: onnx.ValueInfoProto) -> list[int]:
     """Give a declared shape, with 0 for a size that may vary."""
     return [max(dim.dim_value, 0) for dim in value.type.tensor_type.shape.dim]
+
+
+def noise_faces(count: int) -> FloatArray:
+    """Give recogniser inputs on which to compare two ways of running a graph."""
+    shape = (count, 3, CROP_SIZE, CROP_SIZE)
+    return np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
 
 
 def stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:

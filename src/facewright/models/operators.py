@@ -93,6 +93,17 @@ def _batch_norm(
     return F.batch_norm(x, mean, variance, gain, bias, training=False, eps=epsilon)
 
 
+def _layer_norm(
+    x: Tensor,
+    gain: Tensor,
+    bias: Tensor | None = None,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    **_: Any,
+) -> Tensor:
+    return F.layer_norm(x, x.shape[axis:], gain, bias, epsilon)
+
+
 def _gemm(a: Tensor, b: Tensor, c: Tensor | None = None, **options: float) -> Tensor:
     product = (a.T if options.get("transA") else a) @ (b.T if options.get("transB") else b)
     product = product * options.get("alpha", 1.0)
@@ -166,10 +177,12 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Flatten": lambda x, axis=1: x.reshape(prod(x.shape[:axis]), -1),
     "Gather": _gather,
     "Gemm": _gemm,
+    "Gelu": lambda x, approximate="none": F.gelu(x, approximate=approximate),
     "GlobalAveragePool": lambda x: F.adaptive_avg_pool2d(x, 1),
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clamp(0, 1),
     "HardSwish": F.hardswish,
     "Identity": lambda x: x,
+    "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda x, alpha=0.01: F.leaky_relu(x, alpha),
     "MatMul": torch.matmul,
     "MaxPool": _pool(F.max_pool2d, -torch.inf),
@@ -184,6 +197,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end], device=x.device),
     "Sigmoid": torch.sigmoid,
     "Slice": _slice,
+    "Softmax": lambda x, axis=-1: x.softmax(axis),
     "Sqrt": torch.sqrt,
     "Squeeze": lambda x, axes: x.squeeze(_ints(axes)),
     "Sub": torch.sub,

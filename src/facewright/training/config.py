@@ -1,19 +1,22 @@
 """Settings for training."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from facewright.config import Config, Device, Precision
-
-Backbone = Literal["teacher", "mobilefacenet", "iresnet18", "iresnet34", "iresnet50", "iresnet100"]
+from facewright.training.presets import PRESETS, Backbone
 
 _BATCH_SIZE = 32
 _GPU_EPOCHS = 20
 _CPU_EPOCHS = 3
 _FEWEST_STEPS = 80
 _MOST_STEPS_ON_TWO_CORES = 2000
+_GFLOPS_ON_TWO_CORES = 400_000
+"""About half an hour's arithmetic."""
+_GFLOPS_TO_LOAD_A_FACE = 0.05
+_MARGINS = {"arc_margin", "cosine_margin", "adaptive_margin"}
 
 
 class RunConfig(Config):
@@ -51,7 +54,7 @@ class TrainConfig(RunConfig):
     """A recogniser, trained with a margin softmax."""
 
     backbone: Backbone = "teacher"
-    """`teacher` fine-tunes the recogniser at hand. The others start from random weights."""
+    """`teacher` fine-tunes the recogniser at hand. Others start anew, with their own defaults."""
     arc_margin: float = Field(default=0.5, ge=0, le=1.5)
     """ArcFace's margin: radians added to the angle between a face and its own centre."""
     cosine_margin: float = Field(default=0.0, ge=0, le=1)
@@ -75,19 +78,36 @@ class TrainConfig(RunConfig):
     validations: int = Field(default=10, ge=0, le=50)
     """How many times held-out faces are scored during the run. It has no effect on the result."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_backbones_defaults(cls, given: Any) -> Any:
+        name = given.get("backbone") if isinstance(given, dict) else None
+        if not isinstance(name, str) or name not in PRESETS:
+            return given
+        preset = PRESETS[name]
+        # Margins add up, so one that the user chose must not get the preset's on top.
+        skipped = _MARGINS if _MARGINS & given.keys() else set()
+        return {k: v for k, v in preset.settings.items() if k not in skipped} | given
+
 
 def cpu_speed(precision: Precision, cores: int) -> float:
     """Give a CPU's training speed against two cores with bf16. Each further core adds less."""
     return math.pow(cores / 2, 0.7) * (1 if precision == "bf16" else 0.5)
 
 
-def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) -> dict[str, int]:
-    """Give the steps, at the default batch size, for the final model and for each student."""
-    epoch = faces / _BATCH_SIZE
-    if device == "cuda":
-        steps = max(_GPU_EPOCHS * epoch, _FEWEST_STEPS)
+def suggest_steps(
+    faces: int, device: Device, precision: Precision, cores: int, config: TrainConfig | None = None
+) -> dict[str, int]:
+    """Give the steps that suit the backbone and batch size, as final model and as a student."""
+    config = config or TrainConfig()
+    preset = PRESETS.get(config.backbone)
+    speed = cpu_speed(precision, cores)
+    if preset:
+        seen = preset.epochs * faces
+        most = _GFLOPS_ON_TWO_CORES * speed / (3 * preset.gflops + _GFLOPS_TO_LOAD_A_FACE)
     else:
-        speed = cpu_speed(precision, cores)
-        wanted = max(_CPU_EPOCHS * epoch, _FEWEST_STEPS)
-        steps = min(wanted * min(speed, 1), _MOST_STEPS_ON_TWO_CORES * speed)
+        epochs = _GPU_EPOCHS if device == "cuda" else _CPU_EPOCHS
+        seen = max(epochs * faces, _FEWEST_STEPS * _BATCH_SIZE)
+        most = min(seen, _MOST_STEPS_ON_TWO_CORES * _BATCH_SIZE) * speed
+    steps = max((seen if device == "cuda" else min(seen, most)) / config.batch_size, 1)
     return {"train": math.ceil(steps), "student": math.ceil(steps / 2)}

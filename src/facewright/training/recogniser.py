@@ -11,14 +11,13 @@ from torch import Tensor, nn
 from facewright.arrays import IntArray
 from facewright.data.faceset import FaceSet
 from facewright.errors import UserError
-from facewright.files import atomic
-from facewright.models.gradients import OnnxModule
 from facewright.similarity.groups import Groups
-from facewright.training.batches import Batch, count_passes, mirror, to_images
+from facewright.training.augment import augment
+from facewright.training.batches import Batch, count_passes, to_images
 from facewright.training.centres import class_means, random_centres
 from facewright.training.collectives import gather_rows, replicate
 from facewright.training.config import TrainConfig
-from facewright.training.export import check_onnx, export_onnx
+from facewright.training.export import export_recogniser
 from facewright.training.loop import Log, run_steps
 from facewright.training.margin import MarginSoftmax, open_cone
 from facewright.training.partial_fc import PartialFC
@@ -51,7 +50,7 @@ def recogniser_trainee(
     optimisers = [*recipe.optimisers, head.optimiser]
 
     def updates(batch: Batch) -> Iterator[Update]:
-        own = network(mirror(batch.images))
+        own = network(augment(batch.images, config))
         # bf16 steps by 0.004 near 1, which is too coarse for cosines that are then scaled by 64.
         with torch.autocast(config.device, enabled=False):
             embeddings = gather_rows(own.float(), len(batch.all_positions), ranks)
@@ -78,15 +77,6 @@ def _validating(log: Log, recipe: Recipe, faces: FaceSet, config: TrainConfig, s
         done = due
 
     return with_scores
-
-
-def _save(backbone: nn.Module, examples: Tensor, out: Path) -> None:
-    if isinstance(backbone, OnnxModule):
-        with atomic(out) as partial:
-            backbone.save_onnx(partial)
-            check_onnx(backbone.cpu(), [examples], partial)
-    else:
-        export_onnx(backbone, {"faces": examples}, "embeddings", out)
 
 
 def _require_people(people: int, ranks: Ranks) -> None:
@@ -150,7 +140,7 @@ def train_recogniser(
         metrics = run_steps(title, trainee, faces, config, ranks, checkpoints, log)
         with ranks.together():
             if ranks.first:
-                _save(recipe.backbone, to_images(faces.crops(np.arange(2))), out)
+                export_recogniser(recipe.backbone, to_images(faces.crops(np.arange(2))), out)
     return metrics | {
         "faces": len(faces),
         "people": len(people),
