@@ -1,8 +1,9 @@
 """The candidate release: every face replaced, and each still traceable to its original."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
+from uuid import UUID, uuid4
 
 import pyarrow as pa
 
@@ -16,11 +17,17 @@ from facewright.parallel import map_chunks
 from facewright.progress import progress
 
 
+@lru_cache(maxsize=1)
+def _shared_generator(folder: Path, call: UUID) -> Generator:
+    """Load a generator once in each process for one `call`: on a GPU that outlasts a chunk."""
+    return Generator(folder)
+
+
 def _replace(
-    store: CropStore, folder: Path, key: bytes, chunk: tuple[IntArray, IntArray]
+    store: CropStore, folder: Path, call: UUID, key: bytes, chunk: tuple[IntArray, IntArray]
 ) -> list[bytes]:
     rows, identities = chunk
-    generator = Generator(folder)
+    generator = _shared_generator(folder, call)
     targets = keyed_targets(key, identities, generator.identity_dims)
     return [encode_crop(crop) for crop in generator.replace_faces(store.crops(rows), targets)]
 
@@ -37,7 +44,8 @@ def make_candidate(
     chunks = [(faces.rows[part], faces.identities[part]) for part in parts]
 
     def batches() -> Iterator[pa.Table]:
-        replaced = map_chunks(partial(_replace, faces.store, generator, key), chunks, workers)
+        replace = partial(_replace, faces.store, generator, uuid4(), key)
+        replaced = map_chunks(replace, chunks, workers)
         with progress("Replacing faces", len(faces), "faces") as advance:
             for part, crops in zip(parts, replaced, strict=True):
                 yield bare_batch(face_ids[part], faces.identities[part], crops)

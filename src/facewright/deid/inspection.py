@@ -10,8 +10,8 @@ from facewright.data.faceset import CropStore, FaceSet
 from facewright.deid.batches import spans
 from facewright.deid.mask import blank_faces
 from facewright.errors import UserError
-from facewright.models.detect import load_detector
-from facewright.models.embed import Recogniser
+from facewright.ingest.embeddings import shared_recogniser
+from facewright.ingest.extract import shared_detector
 from facewright.models.packs import Pack
 from facewright.parallel import map_chunks
 from facewright.progress import progress
@@ -30,9 +30,13 @@ class Inspection(NamedTuple):
 
 
 def _inspect(
-    originals: CropStore, candidate: CropStore, pack: Pack, rows: tuple[IntArray, IntArray]
+    originals: CropStore,
+    candidate: CropStore,
+    pack: Pack,
+    fingerprint: str,
+    rows: tuple[IntArray, IntArray],
 ) -> Inspection:
-    recogniser, detector = Recogniser(pack.recogniser), load_detector(pack)
+    recogniser, detector = shared_recogniser(pack.recogniser, fingerprint), shared_detector(pack)
     crops = candidate.crops(rows[1])
     framed = np.pad(crops, ((0, 0), (_MARGIN, _MARGIN), (_MARGIN, _MARGIN), (0, 0)))
     return Inspection(
@@ -60,7 +64,7 @@ def inspect_candidate(
     """Detect and embed every face of a candidate, and embed every original, blanked."""
     candidate = _in_order_of(faces, candidate)
     chunks = [(faces.rows[part], candidate.rows[part]) for part in spans(len(faces))]
-    inspect = partial(_inspect, faces.store, candidate.store, pack)
+    inspect = partial(_inspect, faces.store, candidate.store, pack, pack.recogniser_fingerprint)
     parts = []
     with progress("Inspecting the candidate", len(faces), "faces") as advance:
         for part in map_chunks(inspect, chunks, workers):

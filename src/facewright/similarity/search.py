@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from facewright.arrays import FloatArray, IntArray
-from facewright.similarity.blocks import BLOCK, cross_blocks, spans, triangle_blocks
+from facewright.similarity.blocks import (
+    BLOCK,
+    cross_blocks,
+    gpus_worth_using,
+    spans,
+    triangle_blocks,
+)
 
 if TYPE_CHECKING:
     from facewright.similarity.screen import Screen
@@ -62,6 +68,11 @@ def nearest(
     Rows that do not score `above` a threshold count as absent, which makes a large search quicker.
     """
     count = len(queries if rows is None else rows)
+    if devices := gpus_worth_using(count * gallery.size):
+        from facewright.similarity import gpu
+
+        wanted = np.arange(count) if rows is None else rows
+        return _absent_unless(above, *gpu.nearest(devices, queries, gallery, wanted, skip, advance))
     found = np.zeros(count, np.int64)
     best, second = np.full((2, count), above, np.float32)
     sample = queries[:_SAMPLE] if rows is None else queries[rows[:_SAMPLE]]
@@ -82,6 +93,11 @@ def nearest(
             found[at] = np.where(top > best[at], winners[1] + columns.start, found[at])
             best[at] = np.maximum(top, best[at])
         advance(len(block))
+    return _absent_unless(above, found, best, second)
+
+
+def _absent_unless(above: float, found: IntArray, best: FloatArray, second: FloatArray) -> Nearest:
+    found[best <= above] = 0
     best[best <= above], second[second <= above] = -np.inf, -np.inf
     return Nearest(found, best, second)
 
@@ -101,15 +117,26 @@ def _triangle(
             yield some + rows.start, columns, scores
 
 
-def pairs_above(vectors: FloatArray, threshold: float, size: int = BLOCK) -> Pairs:
-    """List the pairs of rows that score above a threshold."""
-    parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
+def _unordered_pairs(
+    vectors: FloatArray, threshold: float, size: int
+) -> Iterator[tuple[IntArray, IntArray, FloatArray]]:
+    if devices := gpus_worth_using(len(vectors) * vectors.size // 2):
+        from facewright.similarity import gpu
+
+        yield from gpu.pairs_above(devices, vectors, threshold)
+        return
     for rows, columns, block in _triangle(vectors, threshold, size):
         # Several times quicker than `nonzero` in two dimensions.
         down, across = np.divmod(np.flatnonzero(block > threshold), block.shape[1])
         first, second = rows[down], across + columns.start
         upper = first < second
-        parts.append((first[upper], second[upper], block[down, across][upper]))
+        yield first[upper], second[upper], block[down, across][upper]
+
+
+def pairs_above(vectors: FloatArray, threshold: float, size: int = BLOCK) -> Pairs:
+    """List the pairs of rows that score above a threshold."""
+    none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32)
+    parts = [none, *_unordered_pairs(vectors, threshold, size)]
     first, second, scores = map(np.concatenate, zip(*parts, strict=True))
     order = np.lexsort((second, first, -scores))
     return Pairs(first[order], second[order], scores[order])
