@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from facewright.cli.output import AsJson, Models, short, show
+from facewright.cli.output import PACK_HELP, AsJson, short, show
 from facewright.workspace.layout import Workspace
 
 if TYPE_CHECKING:
@@ -27,8 +27,6 @@ def _run(
     from facewright.cli.results import command_in, results
     from facewright.flows.run import run_workspace
 
-    # A scheduler's stop then closes the runs as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     outcome = run_workspace(workspace, targets, overrides)
     result, lines = results(workspace, outcome.stages)
     result |= {"mlflow_run": outcome.mlflow_run, "registered_model": outcome.model}
@@ -82,7 +80,7 @@ def init(
     settings: Settings = None,
     licence: Annotated[list[str] | None, typer.Option(help="Each source's licence.")] = None,
     consent: Annotated[list[str] | None, typer.Option(help="Each source's consent basis.")] = None,
-    models: Models = None,
+    models: Annotated[str | None, typer.Option(metavar="PACK", help=PACK_HELP)] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a workspace for a collection of photos.
