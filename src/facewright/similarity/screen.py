@@ -154,7 +154,7 @@ class Screen:
 
 def dimensions_needed(queries: FloatArray, gallery: FloatArray, floor: float) -> int:
     """Find, on one block of each, how few dimensions rule out nearly every pair under `floor`."""
-    floors, dims = np.full(len(queries), floor, np.float32), gallery.shape[1]
+    floors, dims = np.full(len(queries), floor, np.float32), int(gallery.shape[1])
     while dims >= 2 * _DIMENSIONS_STEP:  # with a single one, torch's int8 product is wrong
         survivors = Screen(gallery, len(gallery), dims - _DIMENSIONS_STEP).above(queries, floors)
         if sum(len(of.rows) for of in survivors) > _MOST_SURVIVING * len(queries):
