@@ -9,7 +9,7 @@ from facewright.errors import UserError
 from facewright.files import atomic, sha256
 
 # Whatever decides the bytes of a converted model.
-_CONVERTERS = ("convert_dlib", "convert_mtcnn", "convert_onnx", "graph", "insightface", "packs")
+_CONVERTERS = ("convert_*", "graph", "insightface", "packs", "arcface_torch", "networks/*")
 
 
 def cache_root() -> Path:
@@ -21,7 +21,8 @@ def cache_root() -> Path:
 
 def cached(name: str, source: str, build: Callable[[Path], None]) -> Path:
     """Give the folder that `build` fills, building it once for each `source` and converter."""
-    code = [sha256(Path(__file__).with_name(f"{module}.py")) for module in _CONVERTERS]
+    here = Path(__file__).parent
+    code = [sha256(file) for name in _CONVERTERS for file in sorted(here.glob(f"{name}.py"))]
     key = hashlib.sha256(" ".join([source, *code]).encode()).hexdigest()[:16]
     folder = cache_root() / "models" / f"{name}-{key}"
     try:

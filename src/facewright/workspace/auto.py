@@ -26,6 +26,7 @@ AUTOMATIC = (
     "split.validation_share",
     *(f"{model}.{name}" for model in _TRAINED for name in ("device", "precision", "steps")),
 )
+_STEPS_DEPEND_ON = ("backbone", "batch_size")
 _FACES_PER_SHARD = 50_000
 _USUAL_PHOTOS = 10
 _FEWEST_ASSUMED_PEOPLE = 10
@@ -48,6 +49,18 @@ def fill(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]
         if key in chosen:
             filled[section][name] = chosen[key]
     return filled
+
+
+def without_stale(values: Mapping[str, Any], resolved: Mapping[str, Any]) -> dict[str, Any]:
+    """Forget steps that were chosen for another backbone, and note the present one."""
+    kept, flat = dict(resolved), flatten(values)
+    for model in ("student", "train"):
+        backbone, note = flat.get(f"{model}.backbone", "teacher"), f"{model}.steps_chosen_for"
+        if kept.pop(note, "teacher") != backbone:
+            kept.pop(f"{model}.steps", None)
+        if backbone != "teacher":
+            kept[note] = backbone
+    return kept
 
 
 def _people(photos: pa.Table, salt: bytes) -> tuple[IntArray, IntArray]:
@@ -101,8 +114,12 @@ def choose_training(
     assumed = on_cluster and device == "cuda"
     precision = given.get("precision") or ("bf16" if assumed else _precision(device))
     hardware = (faces, device, precision, cores())
-    steps = {"deid": deid.suggest_steps(*hardware), **training.suggest_steps(*hardware)}
-    return {"device": device, "precision": precision, "steps": steps[model]}
+    if model == "deid":
+        steps = deid.suggest_steps(*hardware)
+    else:
+        network = {key: given[key] for key in _STEPS_DEPEND_ON if key in given}
+        steps = training.suggest_steps(*hardware, training.TrainConfig(**network))[model]
+    return {"device": device, "precision": precision, "steps": steps}
 
 
 def _device() -> Device:
