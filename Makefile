@@ -3,18 +3,26 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo install test test-slow lint format constraints
+.PHONY: demo install install-gpu test test-slow test-gpu lint format constraints
 
 demo: install ## Run the whole pipeline on the ORL faces
 	$(BIN)/facewright demo
 
 install: $(VENV)/.demo ## Install into .venv
 
+install-gpu: install ## Replace ONNX Runtime by its CUDA build
+	$(BIN)/python -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
+	$(INSTALL) "onnxruntime-gpu[cuda,cudnn]==$$(sed -n 's/^onnxruntime==//p' constraints.txt)"
+
 test: $(VENV)/.dev ## Run the tests
 	$(BIN)/python -m pytest -m "not slow"
 
 test-slow: $(VENV)/.dev ## Run the tests that start several nodes or further pipelines
 	$(BIN)/python -m pytest -m slow
+
+test-gpu: $(VENV)/.dev install-gpu ## Check and time all that runs on a GPU
+	$(BIN)/python -m pytest -m gpu
+	$(BIN)/python benchmarks/gpu.py
 
 lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -13,11 +13,24 @@ import pytest
 from hypothesis import settings
 
 from facewright.demo.orl import orl_photos
+from facewright.device import DEVICE_VARIABLE, built_for_cuda, visible_gpus
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
 WEED_PORTS = [f"-{x}.port{y}" for x in ("s3", "master", "volume", "filer") for y in ("", ".grpc")]
+
+# Tests compare bytes, which only the CPU promises. Those marked `gpu` ask for one themselves.
+os.environ[DEVICE_VARIABLE] = "cpu"
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("gpu"):
+        if not visible_gpus():
+            pytest.skip("this machine has no GPU")
+        for library in marker.args or ["torch"]:
+            if not built_for_cuda(library):
+                pytest.skip(f"{library} is built for the CPU")
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,6 @@ LOSSES = [
         {"cosine_margin": 0.4, "interclass_filter": 0.1},
     )
 ]
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="this machine has no GPU")
 
 
 def textbook(embeddings, centres, labels, config, cone=False):
@@ -85,7 +84,7 @@ def test_loss_and_gradients_match_a_plain_softmax_over_the_sampled_classes(confi
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NO_GPU)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("size", [1, 2, 3])
 def test_loss_and_gradients_on_any_ranks_equal_a_plain_softmax(on_ranks, size, device):
     if device == "cuda" and torch.cuda.device_count() < size:

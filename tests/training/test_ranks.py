@@ -207,6 +207,7 @@ def test_more_ranks_than_people_is_a_clear_error(on_ranks, noise_faces, tmp_path
     assert all("3 people, too few to share among 4" in message for message in on_ranks(4, job))
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("size", [1, 2])
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_gpus_train_like_the_cpu_and_their_checkpoint_resumes_on_it(

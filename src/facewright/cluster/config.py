@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from facewright.config import Config
+from facewright.device import DeviceChoice
 from facewright.errors import UserError
 
 # These reach a node's command line, which ssh passes through a shell.
@@ -25,8 +26,10 @@ def require_remote(remote: str | None) -> str:
 
 
 class ComputeConfig(Config):
+    device: DeviceChoice = "auto"
+    """For all but training: `auto`, `cpu`, or `cuda`, which is an error without a GPU."""
     workers: int | None = Field(default=None, ge=1)
-    """Processes for detection, embedding and generation; null for one per core."""
+    """Processes for detection, embedding and generation; null for one per core, or 4 per GPU."""
     retries: int = Field(default=2, ge=0)
     """Further attempts at a stage that crashed. A mistake in the data is never retried."""
     launcher: Literal["local", "command", "slurm", "ray"] = "local"

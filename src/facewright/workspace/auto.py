@@ -14,6 +14,7 @@ from facewright.cleaning.split import Role, assign_roles, suggest_shares
 from facewright.config import Device, Precision
 from facewright.data.ids import identity_id
 from facewright.deid import config as deid
+from facewright.device import torch_gpus
 from facewright.ingest.config import MOST_SHARDS
 from facewright.parallel import cores
 from facewright.training import config as training
@@ -123,9 +124,7 @@ def choose_training(
 
 
 def _device() -> Device:
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    return "cuda" if torch_gpus() else "cpu"
 
 
 def _precision(device: Device) -> Precision:
