@@ -9,8 +9,9 @@ from facewright.quality.drift import Profile
 from facewright.quality.measures import Measure
 from facewright.tasks.gates import enforce
 from facewright.workspace.accept import record_baseline
-from facewright.workspace.baseline import baseline_pin, load_baseline
+from facewright.workspace.baseline import Allowances, baseline_pin, load_baseline
 from facewright.workspace.layout import Workspace
+from facewright.workspace.signoffs import Acceptance, load_signoffs, sign, signoffs_file
 
 
 @pytest.fixture
@@ -28,12 +29,12 @@ def accept(workspace, data):
 
 
 def warnings(workspace, data, gate):
-    outcome = data.judge(gate, Profile(**baseline_pin(workspace)[gate]))
+    outcome = data.judge(gate, Profile(**baseline_pin(workspace)["statistics"][gate]))
     return {check.statistic for check in outcome.having("warning")}
 
 
 def test_drift_is_from_the_last_accepted_version(workspace, data, accept):
-    assert baseline_pin(workspace) == {}
+    assert baseline_pin(workspace)["statistics"] == {}
     accept("first")
     data.change(range(1, 101), gender="male")
     assert warnings(workspace, data, "raw") == {"gender.drift"}
@@ -51,15 +52,51 @@ def test_the_file_holds_no_value_from_the_data_and_the_pin_no_note(workspace, da
     pinned = baseline_pin(workspace)
     accept("the same data again")
     assert baseline_pin(workspace) == pinned
-    assert dict(pinned["raw"]["columns"]["camera"]) == {"front": 99, "(unexpected)": 1}
+    assert dict(pinned["statistics"]["raw"]["columns"]["camera"]) == {
+        "front": 99,
+        "(unexpected)": 1,
+    }
+
+
+def fail(workspace, statistics, version="a"):
+    """Put data through the raw gate that breaks the rule on each of these statistics."""
+    params = {
+        "quality.raw": dict.fromkeys(statistics, Rule(min=0)),
+        "quality.columns": {},
+        "pins.baseline": Allowances(**baseline_pin(workspace)),
+    }
+    stage = Mock(param=lambda name, _: params[name], out=lambda name: workspace.root / name)
+    stage.state.deps = {"out/faces": version}
+    enforce(stage, "raw", dict.fromkeys(statistics, Measure(-1)), "")
+    return stage.record.call_args.kwargs["checks"]
 
 
 @pytest.mark.parametrize("statistic", ["people", "people_change"])
-def test_a_gate_that_drift_stops_points_to_accept(statistic):
-    stage = Mock(param=lambda name, _: {statistic: Rule(min=0)} if name == "quality.raw" else {})
+def test_a_gate_that_drift_stops_points_to_accept(workspace, statistic):
     with pytest.raises(UserError, match="failed its gate") as error:
-        enforce(stage, "raw", {statistic: Measure(-1)}, "")
-    assert ("facewright accept" in str(error.value)) == (statistic == "people_change")
+        fail(workspace, [statistic])
+    assert ("was meant to change" in str(error.value)) == (statistic == "people_change")
+
+
+def test_a_waiver_holds_for_its_own_checks_and_its_own_version_of_the_data(workspace):
+    waiver = {"gate": "raw", "data": {"out/faces": "a"}, "statistics": ["people"]}
+    sign(workspace, Acceptance(action="waived", reason="A pilot", **waiver))
+    assert [check["result"] for check in fail(workspace, ["people"])] == ["waived"]
+    for statistics, version in ((["people"], "b"), (["people", "faces"], "a")):
+        with pytest.raises(UserError, match=f"{statistics[-1]} is -1"):
+            fail(workspace, statistics, version)
+
+
+def test_signoffs_survive_an_editor_and_a_damaged_line_is_named(workspace):
+    entry = Acceptance(action="accepted", gate="raw", data={}, reason="Zoë said\n\u2028so")
+    sign(workspace, entry)
+    file = signoffs_file(workspace)
+    file.write_bytes(b"\xef\xbb\xbf\r\n" + file.read_bytes().rstrip())
+    sign(workspace, entry)
+    assert load_signoffs(workspace, Acceptance) == [entry, entry]
+    file.write_text(file.read_text() + "<<<<<<< HEAD\n")
+    with pytest.raises(UserError, match="line 3: damaged"):
+        baseline_pin(workspace)
 
 
 def test_no_faces_cannot_be_accepted(workspace, data, accept):

@@ -84,18 +84,37 @@ def validate(
 
 def accept(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why this version is accepted.")],
+    waive: Annotated[
+        bool, typer.Option("--waive", help="Instead, let this data past the gate that stopped it.")
+    ] = False,
     folder: Folder = Path(),
     as_json: AsJson = False,
 ) -> None:
-    """Accept the present data as the version that drift is measured from.
+    """Accept the present data as the version that drift is measured from, or waive a gate for it.
 
     \b
-    Example:
+    Examples:
       facewright accept -C ws --reason "Added the March photos"
+      facewright accept -C ws --waive --reason "The scans are known to be poor"
     """
-    from facewright.workspace.accept import accept_data
+    from facewright.cli.results import command_in
+    from facewright.workspace.accept import accept_data, waive_gate
+    from facewright.workspace.signoffs import signoffs_file
 
     workspace = Workspace.open(folder)
+    record = short(signoffs_file(workspace))
+    if waive:
+        waiver = waive_gate(workspace, reason)
+        lines = [
+            (
+                "Waived",
+                f"{', '.join(waiver.statistics)}, for this version of the {waiver.gate} data",
+            ),
+            ("Written", f"{record} (commit it to git)"),
+            ("Next", command_in(workspace, "run")),
+        ]
+        show(as_json, {"waived": waiver.model_dump(mode="json")}, lines)
+        return
     accepted = accept_data(workspace, reason)
     raw, clean = accepted["raw"], accepted.get("clean")
     cleaned = "{kept_faces:,.0f} faces, with {training_people:,.0f} people to train on"
@@ -107,7 +126,7 @@ def accept(
             if clean
             else "not accepted, as cleaning is not up to date: run, then accept again",
         ),
-        ("Written", f"{short(workspace.baseline)} (commit it to git)"),
+        ("Written", f"{short(workspace.baseline)} and {record} (commit them to git)"),
     ]
     gates = {gate: entry.model_dump(mode="json") for gate, entry in accepted.items()}
     show(as_json, {"baseline": str(workspace.baseline), "accepted": gates}, lines)

@@ -1,9 +1,9 @@
 """Runs a Great Expectations suite on a table's statistics."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, get_args
 
 import great_expectations as gx
 import pandas as pd
@@ -18,7 +18,7 @@ from facewright.quality.columns import all_columns
 from facewright.quality.config import Column, ColumnStatistic, Rule, Rules
 from facewright.quality.measures import EXAMPLES, Measure, Measures, NotChecked
 
-Result = Literal["passed", "warning", "failed", "not checked"]
+Result = Literal["passed", "warning", "failed", "waived", "not checked"]
 
 _OFF = NotChecked("switched off")
 _UNMEASURED = NotChecked("nothing to measure")
@@ -87,6 +87,14 @@ class Outcome:
 
     def having(self, result: Result) -> list[Check]:
         return [check for check in self.checks if check.result == result]
+
+    def waiving(self, statistics: Collection[str]) -> Self:
+        """Excuse these statistics, where they failed."""
+        checks = [
+            replace(x, result="waived") if x.result == "failed" and x.statistic in statistics else x
+            for x in self.checks
+        ]
+        return replace(self, checks=checks)
 
     def metrics(self) -> dict[str, float]:
         values = {

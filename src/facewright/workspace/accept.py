@@ -1,8 +1,7 @@
-"""`accept`: make the present data the version that drift is measured from."""
+"""`accept`: make the present data the baseline for drift, or let it through a gate."""
 
-import getpass
+import json
 from collections.abc import Mapping
-from datetime import UTC, datetime
 
 from facewright.errors import UserError
 from facewright.quality.cleaned import measure_cleaned
@@ -10,34 +9,62 @@ from facewright.quality.config import Column
 from facewright.quality.drift import Profile
 from facewright.quality.manifest import StoredFaces
 from facewright.quality.raw import measure_raw
-from facewright.workspace.baseline import Accepted, Baseline, Gate, load_baseline, save_baseline
-from facewright.workspace.graph import open_repo, plan
+from facewright.workspace.baseline import Accepted, Baseline, load_baseline, save_baseline
+from facewright.workspace.graph import StageState, current_state, open_repo, plan
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
-from facewright.workspace.preflight import make_pins
+from facewright.workspace.preflight import Pins, make_pins
+from facewright.workspace.signoffs import Acceptance, Gate, require_reason, sign
 from facewright.workspace.status import tentatively
 
 
-def accept_data(workspace: Workspace, reason: str) -> dict[Gate, Accepted]:
-    """Accept the raw data, and the cleaned data too if it is up to date.
-
-    The gates themselves need not have passed: drift may be what stopped them.
-    """
-    if not reason.strip():
-        raise UserError('--reason is empty. Say why, as in --reason "Added the March photos".')
-    with locked(workspace):
-        pins = make_pins(workspace, [])
-        with tentatively(workspace, pins), open_repo(workspace) as repo:
-            changes = {
-                stage.name: stage.changes for stage in plan(repo, ["attributes", "deduplicate"])
-            }
+def _gates_reached(workspace: Workspace, pins: Pins) -> dict[Gate, StageState]:
+    """Give what each gate reads, if that is up to date. The gates need not have passed."""
+    with tentatively(workspace, pins), open_repo(workspace) as repo:
+        changes = {stage.name: stage.changes for stage in plan(repo, ["attributes", "deduplicate"])}
         stale = [name for name, why in changes.items() if why and name != "validate_raw"]
         if early := [name for name in stale if name in ("ingest", "attributes")]:
             raise UserError(
                 f"{workspace.root}: the stage {early[0]} is not up to date "
                 f"({changes[early[0]][0]}). Run `facewright run validate_clean` first."
             )
-        return record_baseline(workspace, pins.settings.quality.columns, not stale, reason.strip())
+        gates: list[Gate] = ["raw"] if stale else ["raw", "clean"]
+        return {gate: current_state(repo, f"validate_{gate}", outs=False) for gate in gates}
+
+
+def accept_data(workspace: Workspace, reason: str) -> dict[Gate, Accepted]:
+    """Accept the raw data, and the cleaned data too if it is up to date."""
+    reason = require_reason(reason)
+    with locked(workspace):
+        pins = make_pins(workspace, [])
+        gates = _gates_reached(workspace, pins)
+        columns = pins.settings.quality.columns
+        accepted = record_baseline(workspace, columns, "clean" in gates, reason)
+        for gate, state in gates.items():
+            sign(
+                workspace, Acceptance(action="accepted", gate=gate, data=state.deps, reason=reason)
+            )
+        return accepted
+
+
+def waive_gate(workspace: Workspace, reason: str) -> Acceptance:
+    """Let the present data past the checks that it failed in the last run, and no others."""
+    reason = require_reason(reason)
+    with locked(workspace):
+        for gate, state in _gates_reached(workspace, make_pins(workspace, [])).items():
+            file = workspace.metrics / f"{state.name}.json"
+            found = json.loads(file.read_bytes())["details"][0] if file.exists() else {}
+            checks = found["checks"] if found.get("data") == state.deps else []
+            if failed := [check["statistic"] for check in checks if check["result"] == "failed"]:
+                waiver = Acceptance(
+                    action="waived", gate=gate, data=state.deps, statistics=failed, reason=reason
+                )
+                sign(workspace, waiver)
+                return waiver
+    raise UserError(
+        f"{workspace.root}: no gate has stopped the present data, so there is nothing to waive. "
+        "Run `facewright run` first. To overrule the promotion gate, use `facewright promote`."
+    )
 
 
 def record_baseline(
@@ -55,10 +82,6 @@ def record_baseline(
     if cleaned:
         files = out / "dataset" / "faces.parquet", out / "split.parquet"
         profiles["clean"] = measure_cleaned(stored, *files, columns, None)[1]
-    now = datetime.now(UTC).replace(microsecond=0)
-    accepted = {
-        gate: Accepted(by=getpass.getuser(), at=now, reason=reason, statistics=profile)
-        for gate, profile in profiles.items()
-    }
+    accepted = {gate: Accepted(reason=reason, statistics=of) for gate, of in profiles.items()}
     save_baseline(workspace, Baseline(gates=load_baseline(workspace).gates | accepted))
     return accepted

@@ -1,6 +1,5 @@
 """`baseline.json`: the statistics that were last accepted, with who accepted them, when and why."""
 
-from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import ValidationError
@@ -10,14 +9,10 @@ from facewright.errors import UserError
 from facewright.files import write_text
 from facewright.quality.drift import Profile
 from facewright.workspace.layout import Workspace
+from facewright.workspace.signoffs import Acceptance, Gate, Signoff, load_signoffs
 
-Gate = Literal["raw", "clean"]
 
-
-class Accepted(Config):
-    by: str
-    at: datetime
-    reason: str
+class Accepted(Signoff):
     statistics: Profile
 
 
@@ -44,7 +39,25 @@ def save_baseline(workspace: Workspace, baseline: Baseline) -> None:
     write_text(workspace.baseline, baseline.model_dump_json(indent=1) + "\n")
 
 
+class Waived(Config):
+    data: dict[str, str]
+    statistics: list[str]
+
+
+class Allowances(Config):
+    """What people have accepted, less their names and times, which must not be params."""
+
+    statistics: dict[str, Profile]
+    waivers: dict[str, list[Waived]]
+
+
 def baseline_pin(workspace: Workspace) -> dict[str, Any]:
-    """Give the param `pins.baseline`: the statistics alone, so that no name or time is a param."""
+    """Give the param `pins.baseline`."""
+    waivers: dict[str, list[Waived]] = {}
+    for entry in load_signoffs(workspace, Acceptance):
+        if entry.action == "waived":
+            waived = Waived(data=entry.data, statistics=entry.statistics)
+            waivers.setdefault(entry.gate, []).append(waived)
     gates = load_baseline(workspace).gates
-    return {gate: accepted.statistics.model_dump(mode="json") for gate, accepted in gates.items()}
+    statistics = {str(gate): accepted.statistics for gate, accepted in gates.items()}
+    return Allowances(statistics=statistics, waivers=waivers).model_dump(mode="json")
