@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from facewright.device import check_device
 from facewright.errors import UserError
 from facewright.flows.launcher import Launcher
 from facewright.workspace.graph import PREFLIGHT, PlannedStage, open_repo, plan, reproduce
@@ -53,6 +54,7 @@ def prepare(
     """Do the preflight, and plan the run."""
     _release_dead_stage(workspace)
     pins = make_pins(workspace, overrides)
+    check_device(pins.settings.compute.device)
     with tentatively(workspace, pins) as keep, open_repo(workspace) as repo:
         stages = plan(repo, targets)
         _check_needs(workspace, pins, stages)

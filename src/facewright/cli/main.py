@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 from typing import Annotated
@@ -11,6 +12,7 @@ import typer
 from facewright import __version__
 from facewright.cli import clean, export, fruits, one_shot, train, validate, workspace
 from facewright.cli.evaluate import ijb, pairs
+from facewright.device import DEVICE_VARIABLE, DeviceChoice, check_device
 from facewright.errors import StageCrashedError, UserError
 
 # Rich's help pages would take longer to import than all the rest.
@@ -46,6 +48,10 @@ def facewright(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
+    device: Annotated[
+        DeviceChoice | None,
+        typer.Option(help="Where to run models and compare faces. cuda never falls back."),
+    ] = None,
 ) -> None:
     """From noisy face photos to a cleaned dataset, a recogniser and a de-identified release.
 
@@ -53,6 +59,9 @@ def facewright(
     Example:
       facewright init ws --source photos && facewright run -C ws
     """
+    if device:
+        os.environ[DEVICE_VARIABLE] = device
+    check_device()
 
 
 def main() -> None:
