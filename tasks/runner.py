@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dvc.repo import Repo
 
+from facewright.device import chosen_device, models_device, on_device
 from facewright.errors import UserError
 from facewright.files import remove_partials
 from facewright.lineage.tracking import STATE_TAG, Experiment, Run
@@ -31,7 +32,10 @@ def run_stage(
     for out in state.outs:
         remove_partials((workspace.root / out).parent)
     checkpoints = _checkpoint_folder(workspace, state)
-    with runs.stage(parent, state, {STATE_TAG: "ran"}) as tracker:
+    with (
+        on_device(chosen_device(settings.compute.device)),
+        runs.stage(parent, state, {STATE_TAG: "ran", "device": models_device()}) as tracker,
+    ):
         started = time.monotonic()
         try:
             stage = StageRun(state, tracker, checkpoints, workspace, settings)
