@@ -55,7 +55,8 @@ class CopyFinder:
     def drop_copies(self, groups: Groups, decisions: Decisions) -> None:
         """Record all but the first of each group's copies as duplicates.
 
-        A person who keeps a copy says that it is none, so its original stays too.
+        A person who keeps a copy says that it is none, so its original stays too. One who
+        relabels it says no such thing, and it stays in place of the other.
         """
         chosen = decisions.by_person
         with progress("Finding copies", len(groups.rows), "faces") as advance:
@@ -72,14 +73,15 @@ class CopyFinder:
             close = np.flatnonzero(best.scores > self.threshold)
             for at in close:
                 pair = rows[sorted((at, best.rows[at]))].tolist()
-                first, second = pair[::-1] if chosen[pair[0]] else pair
-                if (first, second) not in compared and not chosen[second]:
+                first, second = pair[::-1] if chosen[pair[1]] else pair
+                distinct = chosen[second] or decisions.reasons[first] == Reason.KEPT_BY_PERSON
+                if not distinct and (first, second) not in compared:
                     compared.add((first, second))
                     self._compare(first, second, best.scores[at], decisions)
-            distinct = decisions.reasons[rows[close]] != Reason.DUPLICATE
-            if distinct.all():
+            left = decisions.reasons[rows[close]] != Reason.DUPLICATE
+            if left.all():
                 return
-            rows = rows[close[distinct]]
+            rows = rows[close[left]]
 
     def _compare(self, first: int, second: int, cosine: float, decisions: Decisions) -> None:
         copy = np.array([second])
