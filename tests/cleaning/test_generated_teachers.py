@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import rand_score
 
-from facewright.cleaning.calibration import overlap_thresholds
+from facewright.cleaning.calibration import calibration_note, overlap_thresholds
 from facewright.cleaning.cap import cap_identities
 from facewright.cleaning.cast import clean_embeddings
 from facewright.cleaning.centres import Centres
@@ -317,12 +317,30 @@ def test_the_papers_recipe_refuses_a_teacher_that_it_does_not_fit(teacher, cosin
         clean_embeddings(embeddings, planting.labels, CleanConfig(paper=cosines))
 
 
-def test_too_few_people_for_an_unknown_recogniser_are_refused_with_a_way_out():
-    rng, labels = np.random.default_rng(0), np.arange(5).repeat(10)
-    embeddings = photograph(rng, directions(rng, 5)[labels])
-    with pytest.raises(UserError, match=r"found 5 people.*needs 8.*clean.min_people=5"):
-        clean(embeddings, labels, recogniser="unknown")
-    assert clean_embeddings(embeddings, labels, CleanConfig(min_people=5)).decisions.verified.all()
+@pytest.mark.parametrize("people", [3, 5, 7])
+def test_a_few_people_are_cleaned_under_an_unknown_recogniser_and_it_is_said(people):
+    rng, labels = np.random.default_rng(0), np.arange(people).repeat(10)
+    shown = np.append(labels, people + np.arange(people))
+    embeddings = photograph(rng, directions(rng, 2 * people)[shown])
+    decisions, calibration = clean(embeddings, shown % people, recogniser="unknown")
+    assert np.array_equal(decisions.verified, shown < people)
+    assert "rough" in calibration_note(calibration.metrics())
+
+
+def test_two_people_under_an_unknown_recogniser_are_refused_with_a_way_out():
+    rng, labels = np.random.default_rng(0), np.arange(2).repeat(10)
+    with pytest.raises(UserError, match=r"found 2 people.*needs 3.*--models offline"):
+        clean(photograph(rng, directions(rng, 2)[labels]), labels, recogniser="unknown")
+
+
+def test_a_photo_relabelled_to_a_person_who_has_it_already_is_kept_once():
+    rng = np.random.default_rng(0)
+    faces = photograph(rng, np.tile(directions(rng, 1), (6, 1)))[[0, 1, 2, 3, 4, 5, 0, 1]]
+    embeddings, labels = with_background(rng, faces, np.repeat([0, 100], [6, 2]))
+    overrides = Overrides(relabel=np.array([6, 7]), new_labels=np.array([0, 0]))
+    decisions = clean(embeddings, labels, overrides=overrides).decisions
+    assert np.flatnonzero(decisions.reasons == Reason.DUPLICATE).tolist() == [0, 1]
+    assert decisions.verified[2:8].all()
 
 
 @pytest.mark.parametrize("config", [CleanConfig(), PAPER], ids=["derived", "paper"])

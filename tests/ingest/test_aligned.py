@@ -105,7 +105,7 @@ def damaged(crops, write_files, tmp_path):
 
 
 def test_a_bad_jpeg_is_dropped_as_corrupt_by_cleaning(damaged, ingest, offline_pack):
-    faces, config = ingest(damaged), CleanConfig(min_people=3)
+    faces, config = ingest(damaged), CleanConfig()
     assert (len(faces), faces.dropped()) == (64, {"corrupt": 1})
     vectors, roles = embed_faces(faces, offline_pack.recogniser), np.zeros(64, np.int64)
     cut = np.array(["cut" in path for path in faces.column("path").to_pylist()])

@@ -53,4 +53,6 @@ def clean_calibrated(work: Round, photos: Photos | None, recogniser: str | None)
         owners = centres.pop(0).revised(embeddings, decisions.identities, where, same_person)
         move_faces(embeddings, side, owners, decisions, matches.move, same_person)
     thresholds = asdict(basis.labels) | asdict(matches)
-    return Calibration(thresholds, evidence, "stored" if stored else "derived")
+    if len(sample) >= config.min_people:
+        return Calibration(thresholds, evidence, "derived")
+    return Calibration(thresholds, evidence, "stored" if stored else "rough")

@@ -9,6 +9,12 @@ from facewright.arrays import FloatArray
 from facewright.cleaning.centres import PLAIN_MEANS
 from facewright.similarity.spread import histogram
 
+_NOTES = {
+    "rough": "rough, as they come from very few people: check the closest calls in the gallery",
+    "stored": "the recogniser's stored ones, as there are too few people to derive them from",
+    "paper": "the fixed ones of the paper's recipe",
+}
+
 
 @dataclass(frozen=True)
 class LabelThresholds:
@@ -58,11 +64,11 @@ class Calibration:
 
     thresholds: Mapping[str, float]
     evidence: list[Evidence]
-    origin: Literal["derived", "stored", "paper"]
+    origin: Literal["derived", "rough", "stored", "paper"]
 
     def metrics(self) -> dict[str, float]:
-        """Give every threshold by name, and 1 for `stored` or `paper` if they came from there."""
-        origins = {name: float(name == self.origin) for name in ("stored", "paper")}
+        """Give every threshold by name, and 1 for their origin if it is an unusual one."""
+        origins = {name: float(name == self.origin) for name in _NOTES}
         return {**self.thresholds, **origins}
 
     def histograms(self) -> dict[str, dict[str, Any]]:
@@ -74,10 +80,8 @@ class Calibration:
 
 
 def calibration_note(metrics: Mapping[str, float]) -> str | None:
-    """Say where a round's thresholds came from, unless it was from the faces themselves."""
-    if metrics.get("stored"):
-        return "the recogniser's stored ones, as there are too few people to derive them from"
-    return "the fixed ones of the paper's recipe" if metrics.get("paper") else None
+    """Say where a round's thresholds came from, unless it was from enough people's faces."""
+    return next((note for origin, note in _NOTES.items() if metrics.get(origin)), None)
 
 
 def overlap_thresholds(metrics: Mapping[str, float]) -> tuple[float, float, float]:

@@ -66,8 +66,8 @@ def clean_embeddings(
 ) -> CastRound:
     """Clean labelled unit vectors, which are read a label at a time and may be memory-mapped.
 
-    Thresholds come from the TRAIN faces (all, without `roles`) or, if those are too few, from what
-    is stored for the `recogniser`'s fingerprint. No face or label crosses from one role to another.
+    Thresholds come from the TRAIN faces (all, without `roles`) or, if those are too few, from any
+    stored for the `recogniser`'s fingerprint. No face or label crosses from one role to another.
     Without `photos`, a duplicate is compared with a row number. The order of the rows decides
     nothing but which of two equal vectors stays.
     """

@@ -59,7 +59,7 @@ class CleanConfig(CopyConfig):
     kmeans_clusters: int = Field(default=2, ge=2, le=100)
     """The clusters into which k-means divides a label."""
     min_people: int = Field(default=8, ge=MIN_LABELS)
-    """With fewer people of three or more photos, the recogniser's stored thresholds are used."""
+    """With fewer people of three or more photos, thresholds are the stored ones, or else rough."""
     merge: bool = True
     """Merge labels that are one person, and drop the smaller of two that may be."""
     move: bool = True

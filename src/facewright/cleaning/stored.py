@@ -21,7 +21,8 @@ class Stored(NamedTuple):
 def stored_if_needed(people: int, recogniser: str | None, config: CleanConfig) -> Stored | None:
     """Give the thresholds stored for this fingerprint, unless `people` are enough to derive them.
 
-    `people` counts the labels with three or more photos. Raises UserError if neither will do.
+    `people` counts the labels with three or more photos. Where none are stored, a few people will
+    do for rough ones. Raises UserError if there are not even those.
     """
     if config.paper or people >= config.min_people:
         return None
@@ -30,9 +31,9 @@ def stored_if_needed(people: int, recogniser: str | None, config: CleanConfig) -
         raise UserError(f"{found}. Add photos, and check that a label names a person, not a photo.")
     if entry := json.loads(FILE.read_bytes()).get(recogniser):
         return Stored(LabelThresholds(**entry["labels"]), MatchThresholds(**entry["matches"]))
-    rough = f", or accept rough thresholds with clean.min_people={people}"
-    raise UserError(
-        f"{found}, and needs {config.min_people} to learn what the recogniser's scores mean, as "
-        "no thresholds are stored for it. Add people, or clean the photos with the offline pack"
-        f"{rough if people >= MIN_LABELS else ''}."
-    )
+    if people < MIN_LABELS:
+        raise UserError(
+            f"{found}, and needs {MIN_LABELS} to learn what the recogniser's scores mean, as no "
+            "thresholds are stored for it. Add people, or clean the photos with --models offline."
+        )
+    return None
