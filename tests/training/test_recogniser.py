@@ -61,7 +61,7 @@ def test_class_centres_start_at_the_teachers_means(orl_faces, orl_embeddings, of
     np.testing.assert_allclose(centres, normalise(np.array(means)), atol=1e-4)
 
 
-@pytest.mark.parametrize("backbone", ["teacher", "mobilefacenet"])
+@pytest.mark.parametrize("backbone", ["teacher", "micro"])
 def test_interrupted_training_writes_the_same_bytes(
     noise_faces, offline_pack, tmp_path, backbone, capsys
 ):
@@ -90,7 +90,7 @@ def test_interrupted_training_writes_the_same_bytes(
 def test_network_from_scratch_learns_and_can_teach_the_next(orl_faces, tmp_path):
     faces = orl_faces.select(some_people(orl_faces, 0, 3))
     first, second = tmp_path / "first.onnx", tmp_path / "second.onnx"
-    config = TrainConfig(backbone="mobilefacenet", steps=30, batch_size=8)
+    config = TrainConfig(backbone="micro", steps=40, batch_size=16)
     train_recogniser(faces, tmp_path / "unused.onnx", first, config)
     train_recogniser(faces, first, second, BRIEF)
     assert first.read_bytes() != second.read_bytes()
