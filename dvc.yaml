@@ -2,7 +2,8 @@
 # conf/config.yaml, and stages of your own in a dvc.yaml in a subfolder.
 #
 # `pins` in params.yaml holds what DVC cannot see for itself: a hash of each stage's code, the
-# hashes of the pack's models, and the list of CAST rounds.
+# hashes of the pack's models, the list of CAST rounds, and a hash of each named test set.
+# `tested` is out/test_sets or, where no set is named, a file that never changes.
 stages:
   preflight:
     desc: Compose the settings, list the source, and pin the code and the models.
@@ -47,12 +48,21 @@ stages:
     outs: [out/split.parquet]
     metrics: [metrics/split.json]
 
+  test_set:
+    foreach: ${pins.test_sets}
+    do:
+      desc: Find and align the faces of a named test set, once for every model.
+      cmd: python -m facewright.tasks test_set@${key}
+      params: ["pins.test_sets.${key}.content", pins.detector, pins.recogniser, pins.code.test_set]
+      outs: ["out/test_sets/${key}/prepared"]
+      metrics: ["metrics/test_set_${key}.json"]
+
   teacher:
     foreach: ${pins.rounds}
     do:
       desc: Appoint the pack as teacher, or later the better of teacher and student.
       cmd: python -m facewright.tasks teacher@${key}
-      deps: [inputs/choices.csv, out/faces, out/split.parquet, "${item.after}"]
+      deps: [inputs/choices.csv, out/faces, out/split.parquet, "${item.after}", "${item.tested}"]
       params: ["pins.rounds.${key}", pins.recogniser, pins.code.teacher]
       outs: ["out/rounds/${key}/teacher"]
       metrics: ["metrics/teacher_${key}.json"]
@@ -73,7 +83,7 @@ stages:
       metrics: ["metrics/clean_${key}.json"]
 
   deduplicate:
-    desc: Remove near copies, and training faces of held-out people.
+    desc: Remove near copies, and faces of people who are tested on.
     cmd: python -m facewright.tasks deduplicate
     deps:
       - inputs/choices.csv
@@ -81,6 +91,7 @@ stages:
       - out/split.parquet
       - out/rounds/${pins.last}/teacher
       - out/rounds/${pins.last}/cleaned
+      - ${pins.tested}
     params: [deduplicate, pins.choices, pins.code.deduplicate]
     outs: [out/dataset]
     metrics: [metrics/deduplicate.json]
@@ -128,6 +139,32 @@ stages:
     outs: [out/evaluation]
     metrics: [metrics/evaluate.json]
 
+  pack_score:
+    foreach: ${pins.test_sets}
+    do:
+      desc: Score the pack on a named test set.
+      cmd: python -m facewright.tasks pack_score@${key}
+      deps: ["out/test_sets/${key}/prepared"]
+      params: [evaluate, "pins.test_sets.${key}.pooling", pins.recogniser, pins.code.pack_score]
+      outs: ["out/scores/${key}/pack"]
+      metrics: ["metrics/pack_score_${key}.json"]
+
+  score:
+    foreach: ${pins.test_sets}
+    do:
+      desc: Score the recogniser on a named test set, and count the overlap with its training.
+      cmd: python -m facewright.tasks score@${key}
+      deps:
+        - out/faces
+        - out/split.parquet
+        - out/dataset
+        - out/model
+        - out/test_sets/${key}/prepared
+        - out/scores/${key}/pack
+      params: [evaluate, "pins.test_sets.${key}.pooling", pins.code.score]
+      outs: ["out/scores/${key}/trained"]
+      metrics: ["metrics/score_${key}.json"]
+
   latency:
     desc: Time detection to matching on one core, for the FRUITS track.
     cmd: python -m facewright.tasks latency
@@ -169,6 +206,6 @@ stages:
   report:
     desc: Write the report, with faces and without, and the gallery of decisions.
     cmd: python -m facewright.tasks report
-    deps: [inputs/choices.csv, metrics, out/faces, out/dataset, out/release]
+    deps: [inputs/choices.csv, metrics, out/faces, out/dataset, out/release, "${pins.tested}"]
     params: [pins.report, pins.code.report]
     outs: [out/report]

@@ -106,9 +106,10 @@ def peer(checkout: Path, root: Path) -> None:
 
 
 def largest_difference(root: Path) -> float:
+    from facewright.evaluation.config import Pooling
     from facewright.evaluation.ijb import compare_templates
     from facewright.evaluation.ijb_lists import read_ijb
-    from facewright.evaluation.templates import Pooling, pool_templates
+    from facewright.evaluation.templates import pool_templates
     from facewright.jobs.listed_vectors import stored_vectors
 
     protocol = read_ijb(root)

@@ -10,7 +10,13 @@ from facewright.flows.launcher import Launcher
 from facewright.workspace.graph import PREFLIGHT, PlannedStage, open_repo, plan, reproduce
 from facewright.workspace.key import load_key
 from facewright.workspace.layout import Workspace
-from facewright.workspace.preflight import Pins, make_pins, settle, warn_if_unreachable
+from facewright.workspace.preflight import (
+    Pins,
+    make_pins,
+    refuse_unreachable_sets,
+    settle,
+    warn_if_unreachable,
+)
 from facewright.workspace.settings import Settings
 from facewright.workspace.status import tentatively
 
@@ -33,6 +39,7 @@ def _check_needs(workspace: Workspace, pins: Pins, stages: list[PlannedStage]) -
             f"{pins.unreachable[0]}, and ingest has to run. "
             "Bring it back, or set its path in conf/config.yaml."
         )
+    refuse_unreachable_sets(pins, due)
     if due & {"candidate", "release"}:
         load_key(workspace, pins.settings.release.key_fingerprint)
 

@@ -21,6 +21,7 @@ from facewright.training.recogniser import train_recogniser
 
 class LaterRound(ContestConfig):
     after: str
+    tested: str
 
 
 def run(stage: StageRun) -> None:

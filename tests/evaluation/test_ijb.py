@@ -10,10 +10,10 @@ import pytest
 from facewright.errors import UserError
 from facewright.evaluation import ijb
 from facewright.evaluation.columns import read_columns
-from facewright.evaluation.config import EvaluateConfig
+from facewright.evaluation.config import EvaluateConfig, Pooling
 from facewright.evaluation.ijb_lists import _SIGHTINGS, read_ijb
 from facewright.evaluation.result import RESULT, Result
-from facewright.evaluation.templates import Pooling, pool_templates
+from facewright.evaluation.templates import pool_templates
 from facewright.ingest.extract import extract
 from facewright.jobs import listed_vectors
 from facewright.jobs.evaluate_lists import Stored, evaluate_ijb

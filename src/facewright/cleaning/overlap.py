@@ -33,18 +33,43 @@ def remove_overlap(
         own, protected = centres(roles == role), centres(roles > role)
         if not len(protected):
             continue
-        places = np.arange(len(own))
-        scores, people = _best(own.vectors, places, own.groups.labels, protected, overrides)
-        for at in np.flatnonzero(scores > same_identity).tolist():
-            revised.record(own.groups[at], Reason.OVERLAP, scores[at], same_identity, people[at])
-
-        rows = np.flatnonzero((roles == role) & revised.kept)
-        scores, people = _best(embeddings, rows, revised.identities[rows], protected, overrides)
-        # A face that fits its own identity better is a look-alike. An unverified face has no score.
-        found = scores > np.fmax(same_face, revised.scores[rows])
-        revised.record(rows[found], Reason.OVERLAP, scores[found], same_face, people[found])
+        drop_identities(revised, own, protected, same_identity, overrides)
+        rest = (roles == role) & revised.kept
+        drop_faces(revised, embeddings, rest, protected, same_face, overrides)
     revised.unverify_small_identities()
     return revised
+
+
+def drop_identities(
+    decisions: Decisions, own: Centres, people: Centres, threshold: float, overrides: Overrides
+) -> None:
+    """Drop each of the `own` identities that scores above the threshold with one of `people`."""
+    scores, best = _best(own.vectors, np.arange(len(own)), own.groups.labels, people, overrides)
+    for at in np.flatnonzero(scores > threshold).tolist():
+        decisions.record(own.groups[at], Reason.OVERLAP, scores[at], threshold, best[at])
+
+
+def drop_faces(
+    decisions: Decisions,
+    embeddings: Embeddings,
+    which: BoolArray,
+    people: Centres,
+    threshold: float,
+    overrides: Overrides,
+) -> None:
+    """Do likewise with single faces, under a mask."""
+    rows = np.flatnonzero(which)
+    scores, best = _best(embeddings, rows, decisions.identities[rows], people, overrides)
+    # A face that fits its own identity better is a look-alike. An unverified face has no score.
+    found = scores > np.fmax(threshold, decisions.scores[rows])
+    decisions.record(rows[found], Reason.OVERLAP, scores[found], threshold, best[found])
+
+
+def count_removed(decisions: Decisions, people: IntArray) -> dict[str, float]:
+    """Count the faces dropped for matching these people, and the identities that went with them."""
+    dropped = (decisions.reasons == Reason.OVERLAP) & np.isin(decisions.compared_with, people)
+    gone = np.setdiff1d(decisions.identities[dropped], decisions.identities[decisions.kept])
+    return {"overlap/removed_people": len(gone), "overlap/removed_faces": int(dropped.sum())}
 
 
 def _best(

@@ -165,7 +165,7 @@ def ijb(
     _check(out, embeddings, mirrored, bool(models or save_embeddings))
     if out and save_embeddings and save_embeddings.resolve().is_relative_to(out.resolve()):
         raise typer.BadParameter("--save-embeddings must be outside --out, which holds no faces.")
-    from facewright.evaluation.templates import Pooling
+    from facewright.evaluation.config import Pooling
     from facewright.jobs.evaluate_lists import Stored, evaluate_ijb
     from facewright.models.packs import find_pack
 

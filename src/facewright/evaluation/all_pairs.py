@@ -12,7 +12,7 @@ from facewright.evaluation.bootstrap import draw_batches, effective_people, rate
 from facewright.evaluation.config import EvaluateConfig
 from facewright.evaluation.fairness import disparities
 from facewright.evaluation.pair_scores import PairScores
-from facewright.evaluation.rates import allowed_errors, rate_key, supported_rates
+from facewright.evaluation.rates import allowed_errors, curve_rates, rate_key, supported_rates
 from facewright.evaluation.resampling import Resampled, Table
 from facewright.evaluation.result import ABSENT, TOO_FEW, Curve, Result, fingerprint
 from facewright.evaluation.scoring import has_face, score_subsets
@@ -28,7 +28,6 @@ from facewright.evaluation.subsets import (
 
 OWN = "fnmr_at_fmr"
 _PAPERS_PAIRS = 10**5
-_CURVE_POINTS_PER_DECADE = 10
 
 
 def all_pairs(
@@ -148,9 +147,7 @@ def _add_subset(
     for rate, value, row in zip(supported, fnmr, replicates[f"{name}/{OWN}"], strict=True):
         estimate = rate_estimate(value, row, *basis, result.confidence)
         result.estimates[f"{at}/{OWN}/{rate_key(rate)}"] = estimate
-    steps = 10 ** (np.arange(_CURVE_POINTS_PER_DECADE) / _CURVE_POINTS_PER_DECADE)
-    fmr = np.outer(supported, 1 / steps).ravel()[::-1]
-    x = fmr[fmr >= 1 / pairs.impostor_pairs].tolist()
+    x = curve_rates(pairs.impostor_pairs)
     curve = Curve(x, (pairs.false_non_matches(x) / genuine).tolist())
     result.curves["det" if name == ALL else f"det/{name}"] = curve
 

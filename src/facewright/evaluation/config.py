@@ -22,6 +22,17 @@ class EvaluateConfig(Config):
     """Images timed for the FRUITS latency, after a warm-up."""
 
 
+class Pooling(Config):
+    """How a face counts in its IJB template. The defaults are InsightFace's."""
+
+    flip: bool = True
+    """Add the vector of the face's mirror image."""
+    norm: bool = True
+    """Keep each vector's length, which weights it, in place of scaling it to 1."""
+    detector_score: bool = True
+    """Weight each face by its detector's score."""
+
+
 class PromotionConfig(Config):
     """When a student takes the place of its teacher."""
 

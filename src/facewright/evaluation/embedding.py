@@ -1,26 +1,22 @@
 """Turns a benchmark's faces into aligned crops and embeddings, a chunk at a time."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-import pyarrow as pa
 
-from facewright.arrays import CROP_SIZE
-from facewright.data.crops import decode_crop
+from facewright.arrays import CROP_SIZE, FloatArray
+from facewright.data.crops import decode_crop, sound_crop
 from facewright.data.images import BadImageError, decode_image
-from facewright.errors import UserError
 from facewright.evaluation.benchmark_faces import BenchmarkFaces, Embedded
 from facewright.ingest.embeddings import shared_recogniser
 from facewright.ingest.extract import PHOTOS_PER_CHUNK, Extracted, extract
+from facewright.models.embed import Recogniser
 from facewright.models.packs import Pack
 from facewright.parallel import map_chunks
 from facewright.progress import progress
-
-_MOST_MISSING = 0.01
 
 
 def _read(file: Path) -> bytes | None:
@@ -37,11 +33,13 @@ def _resized(data: bytes) -> Extracted:
     except BadImageError as error:
         return Extracted(reason=error.reason)
     height, width = image.shape[:2]
+    if height == width == CROP_SIZE and np.array_equal(image, sound_crop(data)):  # type: ignore[arg-type]
+        return Extracted(alignment="prealigned", crop=data)
     sides, ends = max(height - width, 0) / 2, max(width - height, 0) / 2
     margins = [(int(half), int(half + 0.5)) for half in (ends, sides, 0)]
     method = cv2.INTER_AREA if max(height, width) > CROP_SIZE else cv2.INTER_CUBIC
     crop = cv2.resize(np.pad(image, margins), (CROP_SIZE,) * 2, interpolation=method)
-    lossless = cv2.imencode(".bmp", cv2.cvtColor(crop, cv2.COLOR_RGB2BGR))[1]
+    lossless = cv2.imencode(".png", cv2.cvtColor(crop, cv2.COLOR_RGB2BGR))[1]
     return Extracted(alignment="prealigned", crop=lossless.tobytes())
 
 
@@ -60,29 +58,27 @@ def _crops(pack: Pack, faces: BenchmarkFaces) -> list[Extracted]:
     return found
 
 
-def _embed(pack: Pack, fingerprint: str, flip: bool, faces: BenchmarkFaces) -> Embedded:
-    recogniser = shared_recogniser(pack.recogniser, fingerprint)
-    found = _crops(pack, faces)
-    vectors = np.zeros((len(found), 1 + flip, recogniser.dim), np.float32)
-    for row, face in enumerate(found):
-        if face.crop:
-            crop = (decode_crop(face.crop).transpose(2, 0, 1).astype(np.float32) - 127.5) / 127.5
+def embed_views(crops: Sequence[bytes | None], recogniser: Recogniser, flip: bool) -> FloatArray:
+    """Give (faces, views, dim) vectors at their own lengths, and zeros where there is no crop."""
+    vectors = np.zeros((len(crops), 1 + flip, recogniser.dim), np.float32)
+    for row, encoded in enumerate(crops):
+        if encoded:
+            crop = (decode_crop(encoded).transpose(2, 0, 1).astype(np.float32) - 127.5) / 127.5
             # One at a time: with some models, a vector depends on the others in its batch.
             for view, image in enumerate((crop, crop[..., ::-1])[: 1 + flip]):
                 vectors[row, view] = recogniser.run(image[None].copy())[0]
+    return vectors
+
+
+def _embed(pack: Pack, fingerprint: str, flip: bool, faces: BenchmarkFaces) -> Embedded:
+    recogniser, found = shared_recogniser(pack.recogniser, fingerprint), _crops(pack, faces)
+    vectors = embed_views([face.crop for face in found], recogniser, flip)
     scores = np.array([1 if face.score is None else face.score for face in found], np.float32)
     return Embedded(vectors, scores, tuple(face.reason for face in found if face.reason))
 
 
 def _chunks(faces: BenchmarkFaces) -> list[BenchmarkFaces]:
-    """Cut the work into parts, unless so many photos are missing that the folder must be wrong."""
-    paths = [] if faces.images.type == pa.large_binary() else faces.images.unique().to_pylist()
-    missing = [path for path in paths if not os.path.isfile(os.path.join(faces.root, path))]
-    if len(missing) > _MOST_MISSING * len(paths):
-        raise UserError(
-            f"{faces.root}: lacks {len(missing):,} of the {len(paths):,} listed photos, such as "
-            f"{missing[0]}. Unpack all of the benchmark's images there, or give --embeddings."
-        )
+    faces.require_photos()
     return list(faces.chunks(PHOTOS_PER_CHUNK))
 
 

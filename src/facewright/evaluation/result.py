@@ -16,9 +16,12 @@ from facewright.data.tables import read_table, write_table
 RESULT = "result.parquet"
 _KIND, _VERSION = "evaluation result", 1
 
-Unmeasured = Literal["too few pairs", "absent"]
+Unmeasured = Literal["too few pairs", "absent", "unknown"]
 TOO_FEW: Unmeasured = "too few pairs"
 ABSENT: Unmeasured = "absent"
+UNKNOWN: Unmeasured = "unknown"
+REMAINING = "overlap/remaining_people"
+"""The model's training people who match somebody in the test set: a figure, or else UNKNOWN."""
 
 
 @dataclass(frozen=True)

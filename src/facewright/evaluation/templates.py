@@ -8,22 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from facewright.arrays import Embeddings, FloatArray, IntArray
-from facewright.config import Config
 from facewright.evaluation.benchmark_faces import Embedded
+from facewright.evaluation.config import Pooling
 from facewright.evaluation.ijb_lists import IjbProtocol
 from facewright.similarity.blocks import BLOCK, spans
 from facewright.similarity.vectors import normalise
-
-
-class Pooling(Config):
-    """How a face counts in its IJB template. The defaults are InsightFace's."""
-
-    flip: bool = True
-    """Add the vector of the face's mirror image."""
-    norm: bool = True
-    """Keep each vector's length, which weights it, in place of scaling it to 1."""
-    detector_score: bool = True
-    """Weight each face by its detector's score."""
 
 
 class Templates(NamedTuple):

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from facewright.errors import UserError
 from facewright.evaluation.benchmark_faces import BenchmarkFaces, Embedded
-from facewright.evaluation.config import EvaluateConfig
+from facewright.evaluation.config import EvaluateConfig, Pooling
 from facewright.evaluation.ijb import score_ijb
 from facewright.evaluation.ijb_lists import read_ijb
 from facewright.evaluation.pair_lists import read_pair_list
 from facewright.evaluation.pair_photos import pair_faces
 from facewright.evaluation.pairs import score_pair_list
 from facewright.evaluation.result import Result
-from facewright.evaluation.templates import Pooling, pool_templates
+from facewright.evaluation.templates import pool_templates
 from facewright.files import atomic
 from facewright.jobs.listed_vectors import pair_vectors, saving, stored_vectors
 from facewright.models.packs import Pack

@@ -8,24 +8,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 
-from facewright.arrays import Embeddings
 from facewright.attributes.config import AttributesConfig
 from facewright.config import Config
-from facewright.evaluation.all_pairs import all_pairs
-from facewright.evaluation.config import EvaluateConfig
+from facewright.data.sheet_headers import PATH_NAMES
+from facewright.data.sheets import read_sheet
+from facewright.data.tables import read_table
+from facewright.evaluation.config import EvaluateConfig, Pooling
 from facewright.evaluation.result import RESULT, Result
 from facewright.ingest.config import IngestConfig
-from facewright.jobs.fruits_data import LabelledSet, read_set, vector_inputs
+from facewright.jobs.labels import read_labels
 from facewright.jobs.vectors import open_vectors, unit_rows
 from facewright.sources.locations import Location, locate
+from facewright.testsets.labelled import read_set, score_set
 
 if TYPE_CHECKING:
+    from facewright.data.faceset import FaceSet
     from facewright.evaluation.latency import Latency
     from facewright.models.packs import Pack
 
 LATENCY = "latency.json"
+_SHEETS = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
 
 
 class FruitsSettings(Config):
@@ -75,52 +79,51 @@ class Fruits:
             (folder / f"{title.lower().replace(' ', '-')}.png").write_bytes(png)
 
 
-def score_set(
-    tested: LabelledSet, embeddings: Embeddings, config: EvaluateConfig, masked: Embeddings | None
-) -> Result:
-    """Score embeddings that agree row for row with `tested`."""
-    # One text, where an array would give every row the width of the longest.
-    photos = "\0".join(tested.photos.to_pylist()).encode()
-    result = all_pairs(
-        embeddings, tested.identities, config, tested.subsets, photos=photos, masked=masked
-    )
-    return replace(result, figures=result.figures | tested.counts)
-
-
 def fruits_of_source(
     source: Location,
     pack: "Pack",
     settings: FruitsSettings | None = None,
     workers: int | None = None,
+    trained_on: "FaceSet | None" = None,
 ) -> Fruits:
-    """Score and time a pack on the labelled photos of a source."""
+    """Score and time a pack on the labelled photos of a source, and look for `trained_on` there."""
     # Scoring embeddings needs neither OpenCV nor ONNX Runtime.
     from facewright.evaluation.latency import measure_latency
-    from facewright.evaluation.masked import embed_masked
-    from facewright.ingest.embeddings import embed_faces, shared_recogniser
-    from facewright.ingest.photos import ingest_photos
-    from facewright.sources.listing import list_source
+    from facewright.ingest.embeddings import shared_recogniser
+    from facewright.testsets.listed import list_labelled
+    from facewright.testsets.prepared import prepare
+    from facewright.testsets.remaining import with_remaining
+    from facewright.testsets.scoring import score_prepared
 
     source, settings = locate(source, Path()), settings or FruitsSettings()
     config, model = settings.evaluate, pack.recogniser
-    dim = shared_recogniser(model.absolute(), pack.recogniser_fingerprint).dim
-    listing = list_source(source)
-    tested = read_set(source, listing, settings.attributes)
-    listing = listing.take(tested.rows)
+    shared_recogniser(model.absolute(), pack.recogniser_fingerprint)  # fails early
+    listed = list_labelled(source, settings.attributes, settings.ingest)
     with tempfile.TemporaryDirectory() as scratch:
-        store = Path(scratch, "faces")
-        faces = ingest_photos(source, listing, store, pack, settings.ingest, b"", workers)
-        places = np.asarray(pc.index_in(faces.column("path"), listing["path"]), np.int64)
-        embeddings, rows = np.zeros((len(listing), dim), np.float32), np.full(len(listing), -1)
-        embeddings[places], rows[places] = embed_faces(faces, model, workers), faces.rows
-        masked = None
-        if config.synthetic_masks:
-            masked = embed_masked(faces.store, rows, tested.identities, model, workers)
-        crops = faces.store.crops(rows[embeddings.any(axis=1)][: config.latency_images])
-    result = score_set(tested, embeddings, config, masked)
-    result.figures.update({f"failures/{why}": count for why, count in faces.dropped().items()})
-    result.about.update(models=Path(pack.name).name, recogniser=pack.recogniser_fingerprint)
+        prepared = prepare("test", listed, pack, Path(scratch, "prepared"), workers)
+        result = score_prepared(prepared, model, Pooling(), config, workers)
+        result = with_remaining(result, trained_on, prepared.people, model, workers)
+        crops = prepared.faces.crops(np.arange(min(len(prepared.faces), config.latency_images)))
+    result.about.update(models=Path(pack.name).name)
     return Fruits(result, measure_latency(pack, model, crops, config) if len(crops) else None)
+
+
+def _vector_inputs(labels: Path, rows: int, embeddings: Path) -> pa.Table:
+    """Give an input for each row, and after them one for each photo that `embed` dropped.
+
+    A row's path is the one in the table of labels, or else its number.
+    """
+    names = read_labels(labels, rows, embeddings).dictionary_decode()
+    paths = pa.array(np.arange(rows)).cast(pa.string())
+    if labels.suffix.lower() in _SHEETS:
+        sheet = read_sheet(labels)
+        if (column := sheet.find(*PATH_NAMES)) and len(sheet.table) == rows:
+            paths = sheet.table[column].fill_null("")
+    inputs = pa.table({"path": paths, "label": names, "reason": pa.nulls(rows, pa.string())})
+    dropped = labels.with_name("dropped.parquet")
+    if labels.name == "faces.parquet" and dropped.exists():
+        return pa.concat_tables([inputs, read_table(dropped, "dropped inputs", 1)[0]])
+    return inputs
 
 
 def fruits_of_vectors(
@@ -129,7 +132,7 @@ def fruits_of_vectors(
     """Score the rows of a .npy file. A row of zeros is a photo in which no face was found."""
     embeddings, labels, settings = Path(embeddings), Path(labels), settings or FruitsSettings()
     vectors = open_vectors(embeddings)
-    inputs = vector_inputs(labels, len(vectors), embeddings)
+    inputs = _vector_inputs(labels, len(vectors), embeddings)
     tested = read_set(labels, inputs, settings.attributes)
     with tempfile.TemporaryDirectory() as scratch:
         unit = unit_rows(vectors, tested.rows[tested.rows < len(vectors)], Path(scratch, "unit"))

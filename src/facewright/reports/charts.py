@@ -15,16 +15,22 @@ from facewright.reports.fruits import headline_rate, subset_errors, subset_title
 _MARKERS = "osD^vPX"
 _DASHES = ("-", "--", "-.", ":")
 _LATENCY = "latency/median_ms"
+_CURVES = {
+    "roc": ("ROC curve", "True accept rate", "False accept rate"),
+    "det": ("DET curve", "False non-match rate", "False match rate"),
+    "cmc": ("CMC curve", "Probes whose mate is within a rank", "Rank"),
+    "tpir": ("Open-set search", "True positive identification rate", "False positive rate"),
+}
 
 
-def det_chart(curves: Mapping[str, Curve], title: str) -> Figure:
-    """Draw FNMR against FMR."""
+def det_chart(curves: Mapping[str, Curve], title: str, across: str = "False match rate") -> Figure:
+    """Draw a share, such as FNMR, against a logarithmic axis."""
     figure, axes = new_axes(title)
     for at, (name, curve) in enumerate(curves.items()):
         dashes = _DASHES[at % len(_DASHES)]  # or one of two equal curves would hide the other
         axes.step(curve.x, curve.y, where="post", ls=dashes, label=literal(name))
     axes.set_xscale("log")
-    axes.set_xlabel("False match rate", fontsize=9)
+    axes.set_xlabel(across, fontsize=9)
     top = min(max(axes.get_ylim()[1], 0.01), 1.02)
     axes.set_ylim(-0.02 * top, top)
     axes.grid(alpha=0.3)
@@ -116,3 +122,15 @@ def fruits_charts(results: Mapping[str, Result]) -> dict[str, bytes]:
         "Subsets": radar_chart(results, rate),
     }
     return {title: png(figure) for title, figure in figures.items() if figure}
+
+
+def result_charts(results: Mapping[str, Result]) -> dict[str, bytes]:
+    """Draw the results of several models under any one protocol, as PNG files by title."""
+    if all(result.protocol == "fruits" for result in results.values()):
+        return fruits_charts(results)
+    charts = {}
+    for kind, (name, title, across) in _CURVES.items():
+        curves = {model: x.curves[kind] for model, x in results.items() if kind in x.curves}
+        if any(curve.x for curve in curves.values()):
+            charts[name] = png(det_chart(curves, title, across))
+    return charts

@@ -44,7 +44,7 @@ def figure_text(result: Result, name: str) -> str:
         return ABSENT if ABSENT in branches else TOO_FEW
     if not isinstance(found, Estimate):
         return found
-    form = "{:.2f}" if "/ser_" in name else "{:.1e}" if "/fmr_" in name else "{:.2%}"
+    form = "{:.2f}" if "/ser" in name else "{:.1e}" if "/fmr_" in name else "{:.2%}"
     text = f"{form} ({form} to {form})".format(found.value, found.low, found.high)
     return text.replace("0.0e+00", "0").replace("e-0", "e-")
 

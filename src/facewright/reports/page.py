@@ -10,10 +10,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from facewright import __version__
 from facewright.cleaning.calibration import calibration_note
+from facewright.reports.benchmarks import PROTOCOLS, removed_text
 from facewright.reports.findings import Findings
 from facewright.reports.meanings import MEANINGS
 from facewright.reports.plots import stage_plots
-from facewright.reports.summary import summary_lines
+from facewright.reports.summary import named_results, summary_lines
 from facewright.workspace.settings import flatten
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def _page(findings: Mapping[str, Findings], about: Mapping[str, Any]) -> Templat
         "data_uri": _data_uri,
         "number": "{:,.0f}".format,
         "percent": lambda share: "" if share is None else f"{share:.2%}",
+        "removed_text": removed_text,
         "words": lambda name: name.replace("_", " "),
     }
     rounds = [stage.removeprefix("clean_") for stage in findings if stage.startswith("clean_")]
@@ -55,6 +57,8 @@ def _page(findings: Mapping[str, Findings], about: Mapping[str, Any]) -> Templat
         "findings": findings,
         "plots": {stage: stage_plots(found) for stage, found in findings.items()},
         "rounds": sorted(rounds, key=int),
+        "named_sets": named_results(findings),
+        "protocols": PROTOCOLS,
         "meanings": MEANINGS,
         "reasons": _reasons(findings),
         "pack": about["pack"],

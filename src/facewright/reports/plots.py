@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from facewright.evaluation.result import Result
-from facewright.reports.charts import fruits_charts
+from facewright.reports.charts import result_charts
 from facewright.reports.drawing import literal, new_axes, png
 from facewright.reports.findings import Findings
 
@@ -54,6 +54,6 @@ def stage_plots(findings: Findings) -> dict[str, bytes]:
     for title, distribution in findings.details.get("distributions", {}).items():
         figures[title] = _distribution(title, distribution)
     plots = {title: png(figure) for title, figure in figures.items()}
-    records = findings.details.get("fruits", {})
+    records = findings.details.get("results", {})
     results = {name: Result.from_record(record) for name, record in records.items()}
-    return plots | (fruits_charts(results) if results else {})
+    return plots | (result_charts(results) if results else {})

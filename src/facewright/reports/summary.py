@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from facewright.cleaning.calibration import calibration_note
+from facewright.evaluation.result import Result
+from facewright.reports.benchmarks import set_lines
 from facewright.reports.findings import Findings
 
 PRIVATE_REPORT = "report.html"
@@ -15,6 +17,16 @@ REVIEW = "review"
 def _counts(counts: Mapping[str, float]) -> str:
     ranked = sorted(counts.items(), key=lambda item: -item[1])
     return ", ".join(f"{count:,.0f} {reason.replace('_', ' ')}" for reason, count in ranked)
+
+
+def named_results(findings: Mapping[str, Findings]) -> dict[str, tuple[Result, Result]]:
+    """Give the trained model's result and the pack's on each named test set."""
+    return {
+        stage.removeprefix("score_"): (Result.from_record(trained), Result.from_record(pack))
+        for stage, found in findings.items()
+        if stage.startswith("score_")
+        for trained, pack in [found.details["results"].values()]
+    }
 
 
 def summary_lines(findings: Mapping[str, Findings], unit: str = "files") -> list[tuple[str, str]]:
@@ -42,10 +54,12 @@ def summary_lines(findings: Mapping[str, Findings], unit: str = "files") -> list
                 f"{gate.removeprefix('validate_')} data: {check['text']}",
             )
             for check in checks
-            if check["result"] in ("warning", "failed")
+            if check["result"] in ("warning", "failed", "waived")
         ]
     if evaluation := findings.get("evaluate"):
         lines += _evaluation_lines(evaluation)
+    for name, results in named_results(findings).items():
+        lines += set_lines(name, *results)
     if latency := findings.get("latency"):
         track = latency.metrics.get("track")
         earned = f"FRUITS-{track}" if track else "too slow for any FRUITS track"
@@ -130,6 +144,8 @@ def summary_json(findings: Mapping[str, Findings]) -> dict[str, Any]:
             result.setdefault("checks", {})[gate.removeprefix("validate_")] = counts
     if evaluation := findings.get("evaluate"):
         result |= {name: evaluation.under(name) for name in ("fnmr_at_fmr", "pack_fnmr_at_fmr")}
+    for name, (trained, pack) in named_results(findings).items():
+        result.setdefault("test_sets", {})[name] = trained.to_json() | {"pack": pack.to_json()}
     if latency := findings.get("latency"):
         result |= {
             "latency_ms": latency.metrics["median_ms"],

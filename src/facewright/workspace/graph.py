@@ -133,6 +133,10 @@ def _changes(stage: PipelineStage) -> list[str]:
 def _param_change(key: str, old: Any, new: Any) -> str:
     if key.startswith("pins.rounds."):
         key = key.split(".", 3)[3]
+    elif key.startswith("pins.test_sets."):
+        if key.endswith(".content"):
+            return "the test set changed"
+        key = key.removeprefix("pins.").replace(".pooling.", ".")
     elif key.startswith("pins."):
         return f"{key.split('.')[1].replace('report', 'settings')} changed"
     return f"{key}: {old} -> {new}"

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from facewright.errors import UserError
 from facewright.files import write_text
 from facewright.sources.config import MAIN, SourceConfig
-from facewright.sources.locations import Location, is_address, locate
+from facewright.sources.listing import list_source
+from facewright.sources.locations import Location, is_address, kind_of, locate
 from facewright.sources.records import companions
 from facewright.sources.webdataset import is_pattern
 from facewright.workspace.layout import Workspace
@@ -86,8 +87,15 @@ def _ignore_pattern(workspace: Workspace, place: Path) -> str | None:
 
 
 def personal_patterns(workspace: Workspace, settings: Settings, listing: pa.Table) -> list[str]:
-    """Give the gitignore patterns of the sources and sheets that lie inside the workspace."""
+    """Give the gitignore patterns of the sources, sheets and test sets inside the workspace."""
     places = [find_file(workspace, sheet) for sheet in settings.attributes.sheets]
+    for config in settings.test_sets.values():
+        places += (find_file(workspace, path) for path in config.places if not is_address(path))
+        # A list, or a RecordIO file, has more files beside it.
+        if config.fruits and not is_address(config.fruits):
+            source = find_file(workspace, config.fruits)
+            if source.is_file() and kind_of(source) != "archive":
+                places += _places(workspace, source, list_source(source))
     for name, location in source_locations(workspace, settings).items():
         if not is_address(location):
             places += _places(workspace, Path(location), rows_of(listing, name))

@@ -8,6 +8,8 @@ from facewright.errors import UserError
 
 STARTER = Path(__file__).parents[1] / "starter"
 """The packaged `conf` folder and pipeline."""
+TEST_SETS, PREPARED = "out/test_sets", "prepared"
+"""A named set's crops are in TEST_SETS/NAME/PREPARED."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ class Workspace:
     @property
     def out(self) -> Path:
         return self.root / "out"
+
+    @property
+    def scores(self) -> Path:
+        """The results on each named test set."""
+        return self.out / "scores"
 
     @property
     def metrics(self) -> Path:

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,8 @@ from facewright.workspace.inputs import (
     rows_of,
     source_locations,
 )
-from facewright.workspace.layout import STARTER, Workspace
+from facewright.workspace.layout import STARTER, TEST_SETS, Workspace
+from facewright.workspace.named_sets import NOTHING_NAMED, STAGES, forget_unnamed, pin_sets
 from facewright.workspace.registered import SCHEME, local_pack
 from facewright.workspace.settings import Settings, check_settings
 
@@ -42,7 +44,7 @@ LISTING_CACHE = "listings"
 _IN_ROUNDS = ("teacher", "clean")
 # These hold paths, which may name a person or a machine, or else have no bearing on results.
 _NOT_REPORTED: dict[str, Any] = {
-    **dict.fromkeys(("source", "sources", "models", "compute", "storage"), True),
+    **dict.fromkeys(("source", "sources", "test_sets", "models", "compute", "storage"), True),
     "attributes": {"sheets", "models"},
 }
 _PARAMS_HEADER = "# Rewritten before every run. Put settings in conf/config.yaml.\n"
@@ -61,6 +63,8 @@ class Pins:
     listing: pa.Table
     unreachable: list[str]
     """The place and the problem of each source that is out of reach, and keeps its listing."""
+    unreachable_sets: dict[str, str]
+    """Likewise for each named test set."""
     labels: pa.Table
     personal: list[str]
     """Patterns of the sources and sheets inside the workspace."""
@@ -95,12 +99,14 @@ def workspace_pack(workspace: Workspace, settings: Settings) -> Pack:
 
 
 def round_pins(settings: Settings) -> dict[str, Any]:
-    """Spell out the rounds for `foreach`. Only rounds with a student depend on its settings."""
+    """Spell out the rounds for `foreach`. Only later ones depend on students and test sets."""
     contest = settings.model_dump(mode="json", include={"student", "promotion", "clean"})
-    rounds: dict[str, Any] = {"1": {"after": "out/gates/raw"}}
+    rounds: dict[str, Any] = {"1": {"after": "out/gates/raw", "tested": NOTHING_NAMED}}
+    tested = TEST_SETS if settings.test_sets else NOTHING_NAMED
     for number in range(2, settings.rounds + 1):
-        rounds[str(number)] = {"after": f"out/rounds/{number - 1}", **contest}
-    return {"rounds": rounds, "last": settings.rounds}
+        rounds[str(number)] = {"after": f"out/rounds/{number - 1}", "tested": tested, **contest}
+    sets = {name: {"content": "", "pooling": {}} for name in settings.test_sets}
+    return {"rounds": rounds, "last": settings.rounds, "tested": tested, "test_sets": sets}
 
 
 def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
@@ -115,6 +121,7 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     choices = read_choices(workspace.choices) if workspace.choices.exists() else Choices.none()
     attribute_models = _attribute_models(workspace, settings)
     listing, unreachable = _list(workspace, settings)
+    sets, unreachable_sets = pin_sets(workspace, settings, lambda: load_yaml(workspace.params))
     pack = workspace_pack(workspace, settings)
     if not workspace.salt.exists():
         raise UserError(
@@ -129,6 +136,7 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     stages, rounds = load_yaml(STARTER / "pipeline.yaml")["stages"], round_pins(settings)
     pins = {
         **rounds,
+        "test_sets": sets,
         "detector": f"sha256-{pack.detector_fingerprint}",
         "recogniser": f"sha256-{pack.recogniser_fingerprint}",
         "attribute_models": attribute_models,
@@ -136,7 +144,11 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
         "choices": f"sha256-{choices.sha256}" if len(choices.table) else "none",
         "code": {stage: code_hash(stage) for stage in stages if stage != "preflight"},
         "report": {
-            "stages": [*stages, *(f"{s}@{k}" for s in _IN_ROUNDS for k in rounds["rounds"])],
+            "stages": [
+                *stages,
+                *(f"{stage}@{number}" for stage in _IN_ROUNDS for number in rounds["rounds"]),
+                *(f"{stage}@{name}" for stage in STAGES for name in sets),
+            ],
             "licences": list(pack.licences),
             "pack": Path(pack.name).name,
             "sources": _describe_sources(settings, listing),
@@ -145,7 +157,9 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     }
     params = {**settings.model_dump(mode="json"), "pins": pins}
     personal = personal_patterns(workspace, settings, listing)
-    return Pins(settings, params, listing, unreachable, labels, personal, resolved)
+    return Pins(
+        settings, params, listing, unreachable, unreachable_sets, labels, personal, resolved
+    )
 
 
 def _attribute_models(workspace: Workspace, settings: Settings) -> dict[str, str]:
@@ -193,8 +207,18 @@ def _list(workspace: Workspace, settings: Settings) -> tuple[pa.Table, list[str]
 
 
 def warn_if_unreachable(pins: Pins) -> None:
-    for problem in pins.unreachable:
+    for problem in [*pins.unreachable, *pins.unreachable_sets.values()]:
         log.warning("%s. Going on with its listing from the last run.", problem)
+
+
+def refuse_unreachable_sets(pins: Pins, due: Collection[str]) -> None:
+    """Stop before any stage has run, if one that is `due` must read a set that is out of reach."""
+    for name, problem in pins.unreachable_sets.items():
+        if f"test_set@{name}" in due:
+            raise UserError(
+                f"{problem}, and test_set@{name} has to run. Restore it, or take it out of "
+                "test_sets."
+            )
 
 
 def write_params(workspace: Workspace, params: dict[str, Any]) -> None:
@@ -228,6 +252,7 @@ def settle(workspace: Workspace, pins: Pins) -> None:
     if pins.resolved != load_yaml(workspace.resolved):
         write_text(workspace.resolved, _RESOLVED_HEADER + yaml.safe_dump(pins.resolved))
     keep_private(workspace, pins.personal)
+    forget_unnamed(workspace, pins.settings)
     workspace.open_parent.unlink(missing_ok=True)
     remove_partials(workspace.root)
     remove_partials(workspace.listing.parent)

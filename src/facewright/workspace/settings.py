@@ -18,6 +18,7 @@ from facewright.ingest.config import IngestConfig
 from facewright.models.config import ModelsConfig
 from facewright.quality.config import QualityConfig
 from facewright.sources.config import SourceConfig
+from facewright.testsets.config import SetConfig, SetName
 from facewright.training.config import TrainConfig
 from facewright.workspace.gate_config import GateConfig
 
@@ -44,6 +45,8 @@ class Settings(Config):
         default_factory=dict
     )
     """Further sources, by name: `{name: {path, licence, consent}}`."""
+    test_sets: dict[SetName, SetConfig] = Field(default_factory=dict)
+    """Benchmarks to score on and to keep out of the dataset, by name: see test-sets.md."""
     attributes: AttributesConfig = AttributesConfig()
     models: ModelsConfig = ModelsConfig()
     ingest: IngestConfig = IngestConfig()
@@ -104,6 +107,8 @@ def _explain(problem: ErrorDetails, overrides: list[str], resolved: Collection[s
         return f"{place}: {shown} is not valid: {cause}."
     key = next(iter(flatten({key: value})))
     known = list(flatten(Settings(source=SourceConfig(path=".")).model_dump()))
+    if key.startswith("test_sets."):
+        known = [f"{key.rpartition('.')[0]}.{name}" for name in SetConfig.model_fields]
     leaf = key.rpartition(".")[2]
     similar = [leaf] if leaf in known else difflib.get_close_matches(key, known, n=1)
     advice = f"Did you mean {similar[0]}?" if similar else "docs/configuration.md lists them all."

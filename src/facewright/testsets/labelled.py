@@ -1,30 +1,28 @@
-"""Reads a FRUITS test set: who is in each photo, and what the sheets say. No model takes part."""
+"""A FRUITS test set: who is in each photo, and what the sheets say."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facewright.arrays import IntArray
+from facewright.arrays import Embeddings, IntArray
 from facewright.attributes.attach import join_labels
 from facewright.attributes.config import AttributesConfig, override
 from facewright.attributes.fruits import USED, paper_subsets
 from facewright.attributes.labels import pin_labels
 from facewright.attributes.vocabulary import RANGES, VOCABULARIES, as_numbers
-from facewright.data.sheet_headers import PATH_NAMES
-from facewright.data.sheets import read_sheet
-from facewright.data.tables import read_table
 from facewright.errors import UserError
+from facewright.evaluation.all_pairs import all_pairs
+from facewright.evaluation.config import EvaluateConfig
+from facewright.evaluation.result import Result
 from facewright.evaluation.scoring import refuse_too_many_pairs
 from facewright.evaluation.subsets import Subset
-from facewright.jobs.labels import read_labels
 from facewright.sources.locations import Location
 
 _NOT_PHOTOS = pa.array(["not_an_image", "listed_twice"])
-_SHEETS = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,19 +90,13 @@ def read_set(place: Location, inputs: pa.Table, config: AttributesConfig) -> Lab
     return LabelledSet(rows, identities[rows], photos, paper_subsets(joined.attributes), counts)
 
 
-def vector_inputs(labels: Path, rows: int, embeddings: Path) -> pa.Table:
-    """Give an input for each row, and after them one for each photo that `embed` dropped.
-
-    A row's path is the one in the table of labels, or else its number.
-    """
-    names = read_labels(labels, rows, embeddings).dictionary_decode()
-    paths = pa.array(np.arange(rows)).cast(pa.string())
-    if labels.suffix.lower() in _SHEETS:
-        sheet = read_sheet(labels)
-        if (column := sheet.find(*PATH_NAMES)) and len(sheet.table) == rows:
-            paths = sheet.table[column].fill_null("")
-    inputs = pa.table({"path": paths, "label": names, "reason": pa.nulls(rows, pa.string())})
-    dropped = labels.with_name("dropped.parquet")
-    if labels.name == "faces.parquet" and dropped.exists():
-        return pa.concat_tables([inputs, read_table(dropped, "dropped inputs", 1)[0]])
-    return inputs
+def score_set(
+    tested: LabelledSet, embeddings: Embeddings, config: EvaluateConfig, masked: Embeddings | None
+) -> Result:
+    """Score embeddings that agree row for row with `tested`."""
+    # One text, where an array would give every row the width of the longest.
+    photos = "\0".join(tested.photos.to_pylist()).encode()
+    result = all_pairs(
+        embeddings, tested.identities, config, tested.subsets, photos=photos, masked=masked
+    )
+    return replace(result, figures=result.figures | tested.counts)

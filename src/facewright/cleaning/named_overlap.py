@@ -1,0 +1,60 @@
+"""Removes the people of named test sets, some of whom have one photo, or no name at all."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from facewright.arrays import BoolArray, Embeddings, IntArray
+from facewright.cleaning.calibration import overlap_thresholds
+from facewright.cleaning.centres import Centres, reliability
+from facewright.cleaning.config import MIN_FACES
+from facewright.cleaning.decisions import Decisions
+from facewright.cleaning.overlap import drop_faces, drop_identities
+from facewright.cleaning.overrides import NO_OVERRIDES, Overrides
+from facewright.similarity.groups import Groups
+from facewright.similarity.vectors import normalise
+
+
+class Protected(NamedTuple):
+    """Faces of test people, embedded by the same model as the faces that they are held against."""
+
+    embeddings: Embeddings
+    identities: IntArray
+
+    def centres(self, which: BoolArray, same_person: float) -> Centres:
+        """Average each person's faces under a mask, however few."""
+        groups = Groups.of(self.identities, which)
+        sums = np.add.reduceat(self.embeddings[groups.rows], groups.bounds[:-1])
+        return Centres(groups, normalise(sums) / reliability(groups.sizes, same_person)[:, None])
+
+
+def remove_tested(
+    embeddings: Embeddings,
+    decisions: Decisions,
+    tested: Protected | None,
+    calibration_metrics: dict[str, float],
+    overrides: Overrides = NO_OVERRIDES,
+) -> Decisions:
+    """Drop the identities, and then the single faces, that match a test person."""
+    if tested is None or not (usable := tested.embeddings.any(axis=1)).any():
+        return decisions
+    same_person, same_identity, same_face = overlap_thresholds(calibration_metrics)
+    revised = decisions.copy()
+    own = Centres.of(embeddings, decisions.identities, decisions.verified, same_person)
+    drop_identities(revised, own, tested.centres(usable, same_person), same_identity, overrides)
+
+    _, person, sizes = np.unique(tested.identities[usable], return_inverse=True, return_counts=True)
+    well_known = usable.copy()
+    well_known[usable] = sizes[person] >= MIN_FACES
+    # Among thousands of single photos some stranger always comes as close as another photo of the
+    # same person would, so between a face and one or two photos only a near copy counts.
+    near_copy = (1 + same_person) / 2
+    for which, scale, threshold in (
+        (well_known, same_person, same_face),
+        (usable & ~well_known, 1.0, near_copy),
+    ):
+        if which.any() and np.isfinite(same_face):
+            people = tested.centres(which, scale)
+            drop_faces(revised, embeddings, revised.kept, people, threshold, overrides)
+    revised.unverify_small_identities()
+    return revised
