@@ -141,6 +141,12 @@ def test_an_empty_table_fails_and_passes_no_rule_about_rows(data, gate):
     assert having(outcome, "passed") <= {"schema_errors", "absent_columns"}
 
 
+def test_two_faces_of_one_group_photo_are_no_repeat(data):
+    data.change([5, 50, 95], sha256="same")
+    data.change([50], box=[20, 0, 29, 9])
+    assert data.measure("clean")[0]["repeated_photo_share"].value == 0.01
+
+
 def test_garbage_counts_as_a_failed_photo_only_under_a_photos_name(data):
     data.change(MOST, reason="not_an_image", path="a/1.JPG")
     checks = by_name(data.judge("raw"))

@@ -32,6 +32,13 @@ def manifest_rows(rows: IntArray) -> str:
     return f"manifest {listed('row', rows)}"
 
 
+def _face_keys(hashes: pa.Array, boxes: pa.Array) -> IntArray:
+    """Tell apart the faces of a group photo that is filed under several of its people."""
+    corners = np.asarray(boxes.flatten())
+    places = np.bincount(np.asarray(boxes.value_parent_indices()), corners, len(boxes))
+    return hashed(hashes) ^ places.view(np.int64)
+
+
 @dataclass(frozen=True)
 class StoredFaces:
     """The folders that the stages `ingest` and `attributes` wrote."""
@@ -81,8 +88,10 @@ class StoredFaces:
         return rows
 
     def repeated_photo_share(self, rows: BoolArray) -> Measure:
+        """Give the share of faces with an earlier one's bytes and place in the photo."""
         count = int(rows.sum())
-        found = repeats(gather(map(hashed, chunks(self.manifest, "sha256", rows)), count, np.int64))
+        columns = (chunks(self.manifest, name, rows) for name in ("sha256", "box"))
+        found = repeats(gather(map(_face_keys, *columns), count, np.int64))
         return found.measure(among(rows), share(found.count, count))
 
     def labels(self, faces: BoolArray, people: People) -> LabelTable:
