@@ -16,15 +16,20 @@ from facewright.workspace.preflight import (
 
 
 def _preflight(workspace: Workspace) -> None:
-    expanded = load_yaml(workspace.params).get("pins", {}).get("last")
+    expanded = load_yaml(workspace.params).get("pins", {})
     pins = make_pins(workspace, [])
     warn_if_unreachable(pins)
     write_pins(workspace, pins)
     settle(workspace, pins)
-    if pins.settings.rounds != expanded:
+    if pins.settings.rounds != expanded.get("last"):
         raise UserError(
             f"The number of rounds is now {pins.settings.rounds}, and DVC has already read the "
             "pipeline with the old one. Run dvc repro again."
+        )
+    if pins.settings.test_sets.keys() != expanded.get("test_sets", {}).keys():
+        raise UserError(
+            "The names of the test sets have changed, and DVC has already read the pipeline with "
+            "the old ones. Run dvc repro again."
         )
 
 

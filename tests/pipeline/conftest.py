@@ -123,3 +123,8 @@ def project(first_run, tmp_path):
     shutil.copytree(first_run.project.root, tmp_path / "copy")
     yield Project(tmp_path / "copy")
     shutil.rmtree(tmp_path / "copy")
+
+
+@pytest.fixture
+def project_at():
+    return Project
