@@ -13,11 +13,13 @@ from facewright.errors import UserError
 from facewright.reports.findings import Findings
 from facewright.workspace.inputs import find_file, source_locations
 from facewright.workspace.key import load_key
+from facewright.workspace.named_sets import set_place
 from facewright.workspace.preflight import workspace_pack
 
 if TYPE_CHECKING:
     from facewright.lineage.tracking import Run
     from facewright.models.packs import Pack
+    from facewright.testsets.pins import SetPlace
     from facewright.workspace.graph import StageState
     from facewright.workspace.layout import Workspace
     from facewright.workspace.settings import Settings
@@ -75,6 +77,10 @@ class StageRun:
     def sources(self) -> Mapping[str, str | Path]:
         """The sources' places, which are no params: the listing says what is in them."""
         return source_locations(self._workspace, self._settings)
+
+    def test_set(self, name: str) -> "SetPlace":
+        """Find a named test set. Its place is no param either: a pin says what is in it."""
+        return set_place(self._workspace, self._settings, name)
 
     @property
     def cache(self) -> Path:
