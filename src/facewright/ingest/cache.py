@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facewright.arrays import BoolArray, IntArray
+from facewright.device import models_device
 from facewright.files import atomic, sha256
 
 _PACKAGE = Path(__file__).parents[1]
@@ -30,7 +31,7 @@ def recipe_hash(module: Path, *settings: str) -> str:
     """Hash all that shapes the results of `module`, other than its input."""
     code = [module, *(file for part in _SHARED_CODE for file in sorted(_PACKAGE.glob(part)))]
     versions = [library.__version__ for library in (cv2, np, onnxruntime, PIL)]
-    parts = [*settings, *map(sha256, code), *versions]
+    parts = [*settings, *map(sha256, code), *versions, models_device()]
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 

@@ -33,10 +33,9 @@ def shared_recogniser(path: Path, fingerprint: str) -> Recogniser:
 def embed_crops(crops: Sequence[bytes | None], recogniser: Recogniser) -> Embeddings:
     """Give a unit vector per encoded crop, and zeros for one that is missing or damaged."""
     vectors = np.zeros((len(crops), recogniser.dim), np.float32)
-    for row, encoded in enumerate(crops):
-        if encoded and (crop := sound_crop(encoded)) is not None:
-            # One at a time: with some models, a vector depends on the others in its batch.
-            vectors[row] = recogniser.embed(crop[None])[0]
+    decoded = (sound_crop(encoded) if encoded else None for encoded in crops)
+    if sound := {row: crop for row, crop in enumerate(decoded) if crop is not None}:
+        vectors[list(sound)] = recogniser.embed(np.stack(list(sound.values())))
     return vectors
 
 
