@@ -10,6 +10,7 @@ from onnx import numpy_helper
 from onnx.external_data_helper import load_external_data_for_model
 
 from facewright.arrays import CROP_SIZE
+from facewright.device import on_device
 from facewright.errors import UserError
 from facewright.models.graph import (
     Graph,
@@ -180,7 +181,8 @@ def _check(path: Path, model: onnx.ModelProto) -> None:
     """Run a model on a batch of faces, and on one of them alone."""
     faces = noise_faces(3)
     try:
-        session = open_session(model.SerializeToString())
+        with on_device("cpu"):
+            session = open_session(model.SerializeToString())
         name = model.graph.input[0].name
         together, alone = (session.run(None, {name: batch})[0] for batch in (faces, faces[-1:]))
     except RUNTIME_ERRORS as error:

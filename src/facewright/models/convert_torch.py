@@ -10,6 +10,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from facewright.device import on_device
 from facewright.models.runtime import open_session
 
 _OPSET = 18
@@ -25,7 +26,8 @@ PREPROCESSING = {
 
 def check_onnx(network: nn.Module, examples: list[Tensor], model: Path | bytes) -> None:
     """Raise unless ONNX Runtime gets from `model` what `network`, on the CPU, computes."""
-    session = open_session(model)
+    with on_device("cpu"):
+        session = open_session(model)
     feeds = zip(session.get_inputs(), examples, strict=True)
     [actual] = session.run(None, {spec.name: example.numpy() for spec, example in feeds})
     with torch.no_grad():

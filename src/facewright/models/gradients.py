@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from facewright.device import on_device
 from facewright.errors import UserError
 from facewright.files import atomic
 from facewright.models.embed import Recogniser
@@ -134,7 +135,8 @@ def to_torch(path: Path) -> OnnxModule:
             "It can still embed faces; to train, use another recogniser."
         )
 
-    reference, model = Recogniser(path), onnx.load(path)
+    with on_device("cpu"):
+        reference, model = Recogniser(path), onnx.load(path)
     if unknown := {node.op_type for node in model.graph.node} - {"Constant", *OPERATORS}:
         raise refusal(f"these ONNX operators are not supported: {', '.join(sorted(unknown))}")
     module = OnnxModule(model, reference.dim)
