@@ -27,7 +27,7 @@ Points = NDArray[np.float64]
 
 
 def _fixed_point(points: Points) -> NDArray[np.int32]:
-    return np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32)
+    return np.asarray(np.rint(points * 2**_SUBPIXEL_BITS), np.int32)
 
 
 def _rounded(corners: Points) -> Points:
@@ -57,7 +57,7 @@ def _coverage(rng: np.random.Generator) -> FloatArray:
     cv2.polylines(canvas, list(lines), False, 200, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
     outline = _fixed_point(_rounded(corners) @ shear + shift)
     cv2.fillPoly(canvas, [outline], 255, cv2.LINE_AA, _SUBPIXEL_BITS)
-    return canvas.astype(np.float32) / 255
+    return np.asarray(canvas / 255, np.float32)
 
 
 def _fabric(rng: np.random.Generator) -> FloatArray:

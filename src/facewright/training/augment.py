@@ -33,13 +33,13 @@ def _move(images: Tensor, strength: float) -> Tensor:
     basis = torch.stack([x, y, torch.ones_like(x), depth], dim=-1).flatten(0, 1)
     reach = images.new_tensor([[0.036, 0.036], [0.036, 0.036], [0.042, 0.042], [0.35, 0.21]])
     grid = basis @ (torch.eye(4, 2, device=images.device) + reach * _noise(images, strength, 4, 2))
-    grid = grid.unflatten(1, x.shape)
+    grid = grid.view(len(images), *x.shape, 2)
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
 def _relight(images: Tensor, strength: float) -> Tensor:
     """Vary saturation, contrast, brightness and tint, then add side light and soft shadows."""
-    saturation, contrast, brightness = _noise(images, strength, 3, 1, 1).split(1, dim=1)
+    saturation, contrast, brightness = _noise(images, strength, 3, 1, 1).chunk(3, dim=1)
     grey = images.mean(1, keepdim=True)
     mean = grey.mean((2, 3), keepdim=True)
     level = 1 + mean + 0.25 * brightness + _noise(images, 0.06 * strength, 3, 1, 1)

@@ -42,5 +42,5 @@ class Muon(Optimizer):
                 state["velocity"] = torch.zeros_like(weights)
             velocity = state["velocity"].lerp_(weights.grad, 1 - _MOMENTUM)
             ahead = weights.grad.lerp(velocity, _MOMENTUM).to(self._precision)
-            change = orthogonalise(ahead.flatten(1)).unflatten(1, weights.shape[1:])
+            change = orthogonalise(ahead.flatten(1)).reshape(weights.shape)
             weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(change, alpha=group["lr"])

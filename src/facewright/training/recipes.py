@@ -55,8 +55,11 @@ def _scratch_optimisers(
         case "sgd":
             return [torch.optim.SGD(weights, rate, _MOMENTUM, weight_decay=5e-4, fused=True)]
         case "adamw":
-            groups = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
-            return [torch.optim.AdamW(groups, rate, weight_decay=0.1, fused=True)]
+            groups = [
+                {"params": tensors, "weight_decay": decay}
+                for tensors, decay in ((matrices, 0.1), (others, 0.0))
+            ]
+            return [torch.optim.AdamW(groups, rate, fused=True)]
         case "muon":
             precision = torch.bfloat16 if config.precision == "bf16" else torch.float32
             return [
