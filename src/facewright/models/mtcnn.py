@@ -6,6 +6,7 @@ from math import ceil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 
 from facewright.arrays import FloatArray
 from facewright.models.boxes import Face, is_known, squares, suppress
@@ -20,6 +21,10 @@ _TILE = 256
 _PATCHES_PER_RUN = 64
 _PNET_SCORE, _RNET_SCORE, _ONET_SCORE = 0.6, 0.7, 0.8
 _REACH = 1.2  # a face first found below some level is at most this many of that level's windows
+# A scan, which must miss nothing, has closer levels and lets more through to O-Net.
+_SCAN_RATIO, _SCAN_PNET = 2 ** (1 / 3), 0.5
+_PNET_SHARE, _RNET_SHARE, _ONET_SHARE = 2, 0.2, 0.1  # of the least score, to pass each network
+_LEAST_CHANCE = 1e-4
 _PIXEL_CENTRE = 0.5
 _MIRRORED_POINTS = [1, 0, 2, 4, 3]
 
@@ -27,6 +32,25 @@ _MIRRORED_POINTS = [1, 0, 2, 4, 3]
 def _moved(boxes: FloatArray, offsets: FloatArray) -> FloatArray:
     """Shift the sides of square boxes by offsets given in box sides."""
     return boxes + offsets * (boxes[:, 2:3] - boxes[:, 0:1])
+
+
+def _judge(
+    network: onnxruntime.InferenceSession,
+    side: int,
+    pyramid: Pyramid,
+    boxes: FloatArray,
+    mirror: bool = False,
+) -> list[FloatArray]:
+    """Give a network's outputs for one or more square boxes, which it sees at `side` px."""
+    results = []
+    for start in range(0, len(boxes), _PATCHES_PER_RUN):
+        patches = [
+            pyramid.view(complex(left, top), (right - left) / side, side, side)
+            for left, top, right, _ in boxes[start : start + _PATCHES_PER_RUN].tolist()
+        ]
+        pixels = np.array(patches)[:, :, :: -1 if mirror else 1].astype(np.float32, order="C")
+        results.append(network.run(None, {"pixels": pixels}))
+    return [np.concatenate(output) for output in zip(*results, strict=True)]
 
 
 class Mtcnn:
@@ -42,7 +66,8 @@ class Mtcnn:
         levels = int(np.log(widest / _SMALLEST_FACE) / np.log(_LEVEL_RATIO)) + 1
         for level in reversed(range(levels)):
             window = _SMALLEST_FACE * _LEVEL_RATIO**level
-            for box in self._screen(pyramid, self._propose(pyramid, window / _WINDOW)):
+            proposals = self._propose(pyramid, window / _WINDOW, _PNET_SCORE)
+            for box in self._screen(pyramid, proposals, _RNET_SCORE):
                 # A proposal frames a face loosely. The second look, through O-Net's own box, gives
                 # a size that can be compared with other faces' and a steadier score.
                 rough = None if is_known(box, faces) else self._confirm(pyramid, box)
@@ -51,7 +76,33 @@ class Mtcnn:
                     faces.append(face)
             yield faces, window * _REACH
 
-    def _propose(self, pyramid: Pyramid, step: float) -> FloatArray:
+    def scan(self, pyramid: Pyramid, smallest: float, least: float) -> list[Face]:
+        """Give all that may be a face of `smallest` px or more, down to a score of `least`."""
+        widest = min(pyramid.width, pyramid.height) * _WINDOW / (_WINDOW - 2 * _MARGIN)
+        levels = max(int(np.log(widest / smallest) / np.log(_SCAN_RATIO)), 0) + 1
+        steps = [smallest * _SCAN_RATIO**level / _WINDOW for level in range(levels)]
+        proposed = min(least * _PNET_SHARE, _SCAN_PNET)
+        proposals = np.concatenate([self._propose(pyramid, step, proposed) for step in steps])
+        boxes = squares(self._screen(pyramid, proposals, least * _RNET_SHARE))
+        if not len(boxes):
+            return []
+        offsets, _, first = _judge(self._onet, 48, pyramid, boxes)
+        hopeful = first[:, 1] > least * _ONET_SHARE
+        if not hopeful.any():
+            return []
+        framed = squares(_moved(boxes, offsets)[hopeful])
+        offsets, points, second = _judge(self._onet, 48, pyramid, framed)
+        _, mirrored = _judge(self._rnet, 24, pyramid, framed, mirror=True)
+        # The networks are fooled by different things, so their odds together are a better score.
+        looks = np.stack([first[hopeful], second, mirrored]).clip(_LEAST_CHANCE)
+        against, chances = np.exp(np.log(looks).mean(axis=0)).T
+        scores = chances / (chances + against)
+        sides = (framed[:, 2] - framed[:, 0])[:, None, None]
+        landmarks = points.reshape(-1, 2, 5).mT * sides + framed[:, None, :2] - _PIXEL_CENTRE
+        found = map(Face, _moved(framed, offsets), landmarks, scores.tolist())
+        return [face for face in found if face.score >= least]
+
+    def _propose(self, pyramid: Pyramid, step: float, least: float) -> FloatArray:
         """Slide P-Net over the image shrunk `step` times, in tiles that bound the memory."""
         spans = [
             tiles(_STRIDE * (ceil(side / step / _STRIDE) + _MARGIN), _TILE, _WINDOW - _STRIDE)
@@ -62,7 +113,7 @@ class Mtcnn:
             corner = complex(left - _MARGIN, top - _MARGIN) * step
             view = pyramid.view(corner, step, max(width, _WINDOW), max(height, _WINDOW))
             offsets, scores = self._pnet.run(None, {"pixels": view[None].astype(np.float32)})
-            rows, columns = np.nonzero(scores[0, 1] > _PNET_SCORE)
+            rows, columns = np.nonzero(scores[0, 1] > least)
             if len(rows):
                 starts = np.stack([columns, rows], axis=1) * _STRIDE + (left, top) - _MARGIN
                 windows = (np.hstack([starts, starts + _WINDOW]) * step).astype(np.float32)
@@ -70,19 +121,12 @@ class Mtcnn:
                 proposals.append(boxes[suppress(boxes, scores[0, 1, rows, columns], 0.6)])
         return np.concatenate(proposals) if proposals else np.empty((0, 4), np.float32)
 
-    def _screen(self, pyramid: Pyramid, proposals: FloatArray) -> FloatArray:
+    def _screen(self, pyramid: Pyramid, proposals: FloatArray, least: float) -> FloatArray:
         """Give the proposals that R-Net accepts, corrected, best first."""
         if not len(proposals):
             return proposals
-        results = []
-        for start in range(0, len(proposals), _PATCHES_PER_RUN):
-            patches = [
-                pyramid.view(complex(left, top), (right - left) / 24, 24, 24)
-                for left, top, right, _ in proposals[start : start + _PATCHES_PER_RUN].tolist()
-            ]
-            results.append(self._rnet.run(None, {"pixels": np.array(patches, np.float32)}))
-        offsets, scores = map(np.concatenate, zip(*results, strict=True))
-        passed = scores[:, 1] > _RNET_SCORE
+        offsets, scores = _judge(self._rnet, 24, pyramid, proposals)
+        passed = scores[:, 1] > least
         boxes = _moved(proposals[passed], offsets[passed])
         return boxes[suppress(boxes, scores[passed, 1], 0.5)]
 
