@@ -1,0 +1,171 @@
+"""Counts the faces that `facewright anonymize` and `deface` leave exposed, and times both.
+
+    pip install --no-deps --target peers deface imageio imageio-ffmpeg tqdm scikit-image
+    python benchmarks/anonymize.py DATA --peers peers
+
+DATA holds crowds/ (photos and boxes.csv), video/ and lfw/images. Both tools run as commands, and
+are judged by the files that they write. A face is covered if the tool's flat colour has taken the
+place of at least 90% of the ellipse inside its true box.
+"""
+
+import argparse
+import csv
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import av
+import cv2
+import numpy as np
+from scipy.interpolate import interp1d
+
+from facewright.anonymize.painters import FILL
+
+_COVERED, _TOLERANCE, _LEAST_HEIGHT = 0.9, 12, 20
+_TRUTH = Path(__file__).with_name("anonymize_boxes.json")
+_WIDTH, _HEIGHT, _RATE, _SHOT = 1280, 720, 30, 150
+
+
+class Tool(NamedTuple):
+    name: str
+    command: list[str]
+    """With IN and OUT for the files."""
+    grey: int
+    env: dict[str, str]
+
+    def run(self, source: Path, out: Path) -> tuple[float, float]:
+        """Give the seconds that it took, on the clock and of CPU."""
+        command = [{"IN": source, "OUT": out}.get(word, word) for word in self.command]
+        before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+        done = subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True)
+        seconds, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+        if done.returncode:
+            sys.exit(f"{self.name} failed on {source}:\n{done.stderr}")
+        return seconds, sum(after[:2]) - sum(before[:2])
+
+
+def pictures(file: Path) -> Iterator[Any]:
+    with av.open(str(file)) as container:
+        yield from (frame.to_ndarray(format="rgb24") for frame in container.decode(video=0))
+
+
+def judge(source: Path, out: Path, grey: int, truth: list[Any]) -> tuple[int, int, float]:
+    """Count exposed faces and the frames that have one, and give the share of pixels painted."""
+    faces, frames, painted = 0, 0, []
+    for old, new, boxes in zip(pictures(source), pictures(out), truth, strict=True):
+        old, new = (cv2.resize(image, old.shape[1::-1]) for image in (old, new))
+        was, flat = (
+            cv2.inRange(image, (grey - _TOLERANCE,) * 3, (grey + _TOLERANCE,) * 3) > 0
+            for image in (old, new)
+        )
+        painted.append(np.mean(flat & ~was))
+        exposed = 0
+        for x, y, width, height in boxes:
+            face = np.zeros(flat.shape, np.uint8)
+            cv2.ellipse(face, ((x + width / 2, y + height / 2), (width, height), 0), 1, -1)
+            # Pixels that had the colour already say nothing either way.
+            exposed += flat[(face > 0) & ~was].mean() < _COVERED
+        faces, frames = faces + exposed, frames + bool(exposed)
+    return faces, frames, float(np.mean(painted))
+
+
+def crowds(folder: Path) -> dict[Path, list[Any]]:
+    truth: dict[Path, list[Any]] = {}
+    with (folder / "boxes.csv").open() as file:
+        for row in csv.DictReader(file):
+            if int(row["height"]) >= _LEAST_HEIGHT:
+                box = [int(row[key]) for key in ("x", "y", "width", "height")]
+                truth.setdefault(folder / row["file"], [[]])[0].append(box)
+    return truth
+
+
+def videos(folder: Path) -> dict[Path, list[Any]]:
+    """Join up the boxes that dlib's CNN detector, which neither tool uses, gave every 5th frame."""
+    truth = {}
+    for name, labelled in json.loads(_TRUTH.read_bytes()).items():
+        frames = list(map(int, labelled))
+        between = interp1d(frames, list(labelled.values()), axis=0)
+        truth[folder / name] = between(np.arange(frames[-1] + 1)).tolist()
+    return truth
+
+
+def street(lfw: Path, file: Path, frames: int) -> list[Any]:
+    """Make a 720p clip in which LFW heads of 20 to 200 px cross a moving background."""
+    random, photos, truth = np.random.default_rng(7), sorted(lfw.glob("*/*.jpg")), []
+    head = np.zeros((250, 250), np.uint8)
+    cv2.ellipse(head, (125, 125), (80, 105), 0, 0, 360, 1, -1)
+    with av.open(str(file), "w") as out:
+        stream = out.add_stream("libx264", _RATE, {"crf": "20", "preset": "ultrafast"})
+        stream.width, stream.height = _WIDTH, _HEIGHT
+        for index in range(frames):
+            if (now := index % _SHOT) == 0:
+                blotches = random.integers(30, 230, (18, 40, 3), np.uint8)
+                scene = cv2.resize(blotches, (_WIDTH + 2 * _SHOT, _HEIGHT), None, 0, 0, 2)
+                people = [
+                    (cv2.imread(str(photos[random.integers(len(photos))]))[..., ::-1], height, y)
+                    for height, y in [(200, 170), (100, 400), (60, 530), (35, 620), (20, 685)]
+                ]
+                starts, speeds = random.uniform(300, 980, 5), random.uniform(-1.5, 1.5, 5)
+            image, boxes = scene[:, 2 * now : 2 * now + _WIDTH].copy(), []
+            for (photo, height, y), x in zip(people, starts + speeds * now, strict=True):
+                side = 2 * height  # an LFW face is half of its photo
+                left, top = round(x) - height, y - height
+                mask = cv2.resize(head, (side, side), interpolation=cv2.INTER_NEAREST)
+                rows, columns = np.nonzero(mask)
+                small = cv2.resize(photo, (side, side), interpolation=cv2.INTER_AREA)
+                image[rows + top, columns + left] = small[rows, columns]
+                boxes.append([x - 0.38 * height, y - 0.48 * height, 0.76 * height, height])
+            truth.append(boxes)
+            out.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        out.mux(stream.encode(None))
+    return truth
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--peers", type=Path, required=True, help="where deface is installed")
+    parser.add_argument("--only", choices=["crowds", "videos", "speed"])
+    parser.add_argument("--frames", type=int, default=300, help="of the 720p clip")
+    arguments = parser.parse_args()
+    ours = [sys.executable, "-m", "facewright", "anonymize", "IN", "OUT"]
+    centerface = str(arguments.peers / "deface" / "centerface.onnx")
+    theirs = [sys.executable, "-m", "deface.deface", "IN", "-o", "OUT", "--replacewith", "solid"]
+    offline, *rivals = [
+        Tool("facewright, offline pack", [*ours, "--models", "offline"], FILL, {}),
+        Tool("facewright, CenterFace", [*ours, "--detector", centerface], FILL, {}),
+        Tool("deface", theirs, 0, {"PYTHONPATH": str(arguments.peers)}),
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in [arguments.only] if arguments.only else ["crowds", "videos", "speed"]:
+            if part == "crowds":
+                truths = crowds(arguments.data / "crowds")
+            elif part == "videos":
+                truths = videos(arguments.data / "video")
+            else:
+                clip = Path(scratch) / "720p.mp4"
+                truths = {clip: street(arguments.data / "lfw" / "images", clip, arguments.frames)}
+            for source, truth in truths.items():
+                print(f"{source.name}: {sum(map(len, truth))} faces in {len(truth)} frames")
+                for tool in rivals if part == "speed" else [offline, *rivals]:
+                    out = Path(scratch) / ("out.png" if part == "crowds" else "out.mp4")
+                    seconds, cpu = tool.run(source, out)
+                    faces, frames, painted = judge(source, out, tool.grey, truth)
+                    out.unlink()
+                    print(
+                        f"  {tool.name:25} {faces:3} faces exposed, in {frames:3} frames; "
+                        f"{painted:5.1%} painted; {seconds:5.1f} s, {cpu:5.1f} s of CPU; "
+                        f"{len(truth) / seconds:5.1f} frames/s",
+                        flush=True,
+                    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Covers every face in photos and videos, and checks what it wrote."""

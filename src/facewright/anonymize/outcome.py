@@ -1,0 +1,64 @@
+"""What became of a file, and what in it deserves a look."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from facewright.anonymize.likeness import Judge
+from facewright.anonymize.painters import Painter
+from facewright.anonymize.scanners import Scanner
+from facewright.arrays import Embeddings
+
+Concern = Literal[
+    "no_face",
+    "left_visible",
+    "filled_instead",
+    "doubtful_face",
+    "face_lost",
+    "first_frame_only",
+    "cut_short",
+    "streams_dropped",
+]
+MEANINGS: dict[Concern, str] = {
+    "no_face": "no face found",
+    "left_visible": "a face left visible by consent",
+    "filled_instead": "a face filled, being too small or still recognisable",
+    "doubtful_face": "a doubtful face covered, so others may be missed",
+    "face_lost": "a face lost, and covered where it was expected",
+    "first_frame_only": "only the first frame or page kept",
+    "cut_short": "the video ends before its stated length",
+    "streams_dropped": "subtitles, data or further pictures left out",
+}
+
+
+class Tools(NamedTuple):
+    """What every file of a job is treated with."""
+
+    scanner: Scanner
+    painter: Painter | None
+    judge: Judge | None
+    """There is one wherever there is a painter or a reference."""
+    references: Embeddings | None
+    allow_no_face: bool
+
+
+class Look(NamedTuple):
+    """A reason to look at a file, and in a video the seconds from its start at which to look."""
+
+    concern: Concern
+    start: float | None = None
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What was done to one file. In a video, a face is a track."""
+
+    held_back: str | None = None
+    """Why nothing was written."""
+    covered: int = 0
+    left_visible: int = 0
+    frames: int = 0
+    looks: list[Look] = field(default_factory=list)
+
+
+NO_FACE = Outcome(held_back="no face found for certain; if there is none, pass --allow-no-face")

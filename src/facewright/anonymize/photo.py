@@ -1,0 +1,137 @@
+"""Hides the faces in a photo."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import PIL.Image
+
+from facewright.anonymize.outcome import NO_FACE, Concern, Look, Outcome, Tools
+from facewright.anonymize.painters import Target, paint
+from facewright.anonymize.scanners import Scanner
+from facewright.anonymize.search import Found, find_faces, with_hidden_faces
+from facewright.arrays import Image
+from facewright.data.images import MAX_PIXELS, BadImageError, decode_image
+from facewright.errors import UserError
+from facewright.files import atomic
+from facewright.models.pyramid import Pyramid
+from facewright.sources.entries import LARGEST_FILE
+
+PHOTO_FORMATS = {
+    **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), "JPEG"),
+    **dict.fromkeys((".tif", ".tiff"), "TIFF"),
+    **dict.fromkeys((".pgm", ".ppm", ".pnm"), "PPM"),
+    ".png": "PNG",
+    ".webp": "WEBP",
+    ".avif": "AVIF",
+    ".bmp": "BMP",
+}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "JPEG": {"quality": 95},
+    "WEBP": {"quality": 95},
+    "AVIF": {"quality": 90},
+    "PNG": {"compress_level": 3},
+}
+_FAULTS = {
+    "not_an_image": "not a photo; convert it to JPEG or PNG",
+    "corrupt": "damaged or cut short; use a whole copy",
+    "too_large": f"over {MAX_PIXELS:,} pixels or {LARGEST_FILE:,} bytes; reduce it",
+}
+_TURNED_SIZE, _TURNED_SHARE = 20, 1 / 100
+
+
+class Photo(NamedTuple):
+    """Upright pixels, and the little else that is kept of a file."""
+
+    image: Image
+    profile: bytes | None
+    """The colour profile, without which a phone's colours would fade."""
+    has_more_frames: bool
+
+
+def read_photo(file: Path) -> Photo:
+    """Decode a photo. The UserError that it raises leaves the file's name to the caller."""
+    try:
+        if file.stat().st_size > LARGEST_FILE:
+            raise BadImageError("too_large")
+        data = file.read_bytes()
+        image = decode_image(data).image
+    except OSError as error:
+        raise UserError(f"{error.strerror}; make it readable") from error
+    except BadImageError as error:
+        raise UserError(_FAULTS[error.reason]) from error
+    with warnings.catch_warnings(action="ignore"), PIL.Image.open(io.BytesIO(data)) as opened:
+        profile = opened.info.get("icc_profile") if opened.mode in ("RGB", "RGBA") else None
+        # A camera's MPO adds only previews and depth maps.
+        more = opened.format != "MPO" and getattr(opened, "is_animated", False)
+    return Photo(image, profile, more)
+
+
+def search_photo(scanner: Scanner, image: Image) -> list[Found]:
+    """Find every face in a photo, whichever way up it is."""
+    turned = max(_TURNED_SIZE, max(image.shape) * _TURNED_SHARE)
+    pyramid = Pyramid(image)
+    return with_hidden_faces(scanner, pyramid, find_faces(scanner, pyramid, turned=turned))
+
+
+def _encode(image: Image, profile: bytes | None, suffix: str) -> bytes:
+    """Encode from bare pixels, so that no metadata can come along."""
+    kind, data = PHOTO_FORMATS[suffix.lower()], io.BytesIO()
+    try:
+        PIL.Image.fromarray(image).save(data, kind, icc_profile=profile, **_OPTIONS.get(kind, {}))
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UserError(f"cannot be written as {kind} ({error}); write it as PNG") from error
+    return data.getvalue()
+
+
+def _hide(photo: Photo, targets: list[Target], suffix: str, tools: Tools) -> tuple[bytes, set[int]]:
+    """Paint and encode, until no face that is not filled matches its original."""
+    to_fill: set[int] = set()
+    while True:
+        image = photo.image.copy()
+        filled = paint(image, targets, tools.painter, to_fill)
+        data = _encode(image, photo.profile, suffix)
+        painted = [target for target in targets if target.track not in filled]
+        if not painted or not tools.judge:
+            return data, filled
+        faces, written = [target.face for target in painted], decode_image(data).image
+        matches = tools.judge.may_match(
+            tools.judge.embed(photo.image, faces), tools.judge.embed(written, faces)
+        )
+        if not matches.any():
+            return data, filled
+        to_fill |= {painted[row].track for row in np.flatnonzero(matches)}
+
+
+def anonymize_photo(source: Path, out: Path, tools: Tools) -> Outcome:
+    """Write a photo with its faces hidden, unless it is held back."""
+    photo = read_photo(source)
+    found = search_photo(tools.scanner, photo.image)
+    has_face = any(sure for _, sure in found)
+    # Some doubtful box turns up in most pictures, and is no sign that the real face was found.
+    if not has_face and not tools.allow_no_face:
+        return NO_FACE
+    visible = np.zeros(len(found), bool)
+    if tools.judge and tools.references is not None:
+        faces = [face for face, _ in found]
+        certain, _ = tools.judge.recognise(photo.image, faces, tools.references)
+        visible = certain & np.array([sure for _, sure in found], bool)
+    targets = [
+        Target(face, face.box_xyxy, track, seen=True)
+        for track, (face, _) in enumerate(found)
+        if not visible[track]
+    ]
+    data, filled = _hide(photo, targets, out.suffix, tools)
+    with atomic(out) as partial:
+        partial.write_bytes(data)
+    concerns: dict[Concern, bool] = {
+        "no_face": not has_face,
+        "left_visible": bool(visible.any()),
+        "filled_instead": bool(tools.painter and filled),
+        "doubtful_face": not all(sure for _, sure in found),
+        "first_frame_only": photo.has_more_frames,
+    }
+    looks = [Look(concern) for concern, applies in concerns.items() if applies]
+    return Outcome(covered=len(targets), left_visible=int(visible.sum()), looks=looks)

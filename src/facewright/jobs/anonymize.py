@@ -1,0 +1,126 @@
+"""Hides the faces in a photo, a video or a folder of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from facewright.anonymize.config import Method
+from facewright.anonymize.files import Task, folder_tasks, single_task
+from facewright.anonymize.outcome import Outcome
+from facewright.anonymize.photo import anonymize_photo
+from facewright.anonymize.setup import Setup, choose_setup, load_tools
+from facewright.destination import new_folder, refuse_inside, refuse_unfit
+from facewright.errors import UserError
+from facewright.parallel import cores, map_chunks
+from facewright.progress import progress
+
+
+@dataclass(frozen=True)
+class Anonymized:
+    """What a job did, by the path of each input within the source."""
+
+    setup: Setup
+    out: Path
+    files: dict[Task, Outcome]
+
+    @property
+    def written(self) -> dict[Task, Outcome]:
+        """The files that have an output."""
+        return {task: done for task, done in self.files.items() if not done.held_back}
+
+    def to_json(self) -> dict[str, Any]:
+        """Give the counts, and everything that was held back or deserves a look."""
+        written = self.written
+        return {
+            "method": self.setup.method,
+            "detector": self.setup.detector_name,
+            "recogniser": self.setup.recogniser and self.setup.recogniser.name,
+            "out": str(self.out) if written else None,
+            "photos": sum(task.kind == "photo" for task in written),
+            "videos": sum(task.kind == "video" for task in written),
+            "frames": sum(done.frames for done in written.values()),
+            "faces": sum(done.covered for done in written.values()),
+            "left_visible": sum(done.left_visible for done in written.values()),
+            "held_back": [
+                {"path": task.name, "reason": done.held_back}
+                for task, done in self.files.items()
+                if done.held_back
+            ],
+            "review": [
+                {"path": task.name, "output": task.output, **look._asdict()}
+                for task, done in written.items()
+                for look in done.looks
+            ],
+        }
+
+
+def _attempt(setup: Setup, source: Path, out: Path, threads: int, task: Task) -> Outcome:
+    """Treat one file. What is wrong with it holds back that file alone."""
+    tools = load_tools(setup)
+    try:
+        if task.kind == "photo":
+            return anonymize_photo(source / task.name, out / task.output, tools)
+        if task.kind == "video":
+            from facewright.anonymize.video import anonymize_video
+
+            return anonymize_video(source / task.name, out / task.output, tools, threads)
+    except UserError as error:
+        return Outcome(held_back=str(error))
+    return Outcome(held_back="not a photo or a video, so it is not copied")
+
+
+def _attempt_all(
+    setup: Setup, source: Path, out: Path, tasks: list[Task], workers: int
+) -> Iterator[tuple[Task, Outcome]]:
+    """Spread photos over processes, and each video's frames over threads."""
+    attempt = partial(_attempt, setup, source.absolute(), out.absolute(), workers)
+    photos = [task for task in tasks if task.kind == "photo"]
+    with progress("Hiding faces", len(photos), "photos") as advance:
+        for task, outcome in zip(photos, map_chunks(attempt, photos, workers), strict=True):
+            advance(1)
+            yield task, outcome
+    yield from ((task, attempt(task)) for task in tasks if task.kind != "photo")
+
+
+def anonymize(
+    source: Path | str,
+    out: Path | str,
+    method: Method = "fill",
+    *,
+    models: str | None = None,
+    detector: Path | str | None = None,
+    consented: Sequence[Path | str] = (),
+    calibration: Path | str | None = None,
+    allow_no_face: bool = False,
+    workers: int | None = None,
+) -> Anonymized:
+    """Hide every face in `source`, and write the result to `out`, which must be new.
+
+    `detector` is a CenterFace ONNX file. `consented` are photos, or folders of photos, of people to
+    leave visible. `calibration` is what `embed` wrote for labelled photos with the same models.
+    A file that is held back raises nothing: the result lists it.
+    """
+    source, out = Path(source), Path(out)
+    if source.is_dir():
+        refuse_inside(out, [source])
+        refuse_unfit(out)
+        tasks = folder_tasks(source)
+    else:
+        tasks = [single_task(source, out)]
+    setup = choose_setup(
+        method,
+        models,
+        Path(detector) if detector else None,
+        [Path(path) for path in consented],
+        Path(calibration) if calibration else None,
+        allow_no_face,
+    )
+    workers = workers or cores()
+    if source.is_dir():
+        with new_folder(out) as (folder, _):
+            files = dict(_attempt_all(setup, source, folder, tasks, workers))
+    else:
+        files = dict(_attempt_all(setup, source.parent, out.parent, tasks, workers))
+    return Anonymized(setup, out, {task: files[task] for task in tasks})
