@@ -53,7 +53,8 @@ def run(source, ingest, contents, offline_pack, tmp_path):
         ):
             faces = ingest(source, cache=cache, **settings)
             vectors = embed_faces(faces, offline_pack.recogniser, 1, cache)
-        return extract.call_count, embed.call_count, (contents(faces), vectors.tobytes())
+        embedded = sum(len(call.args[1]) for call in embed.call_args_list)
+        return extract.call_count, embedded, (contents(faces), vectors.tobytes())
 
     return run
 
