@@ -112,3 +112,12 @@ def test_any_label_comes_back_from_a_saved_file(tmp_path_factory, labels):
     with spreadsheet(file) as add:
         add(pa.table({"choice": ["drop"] * len(labels), "label": labels}))
     assert read_choices(file).table["label"].to_pylist() == labels
+
+
+def test_only_never_merge_may_name_a_test_sets_person_and_in_either_column(tmp_path):
+    rows = "never_merge,,Ann,lfw:Cy\nnever_merge,,lfw:Cy,Zoë\ndrop,,lfw:Cy\n"
+    (tmp_path / "choices.csv").write_text(NO_CHOICES_YET + rows)
+    tested = pa.table({"label": ["lfw:Cy"], "identity_id": [99]})
+    found = Review.of(read_choices(tmp_path / "choices.csv"), INPUTS, [tested])
+    assert found.overrides.never_merge == {(40, 99), (30, 99)}
+    assert found.unused.tolist() == [False, False, True]

@@ -12,6 +12,7 @@ from facewright.arrays import Embeddings, IntArray
 from facewright.cleaning.cast import cast_round
 from facewright.cleaning.config import CleanConfig
 from facewright.cleaning.decisions import Decisions, Reason
+from facewright.cleaning.named_overlap import Protected, remove_tested
 from facewright.cleaning.overlap import remove_overlap
 from facewright.cleaning.overrides import NO_OVERRIDES, Overrides
 from facewright.cleaning.split import Role
@@ -45,13 +46,16 @@ class FinishedRound:
     decisions: Decisions
     thresholds: dict[str, float]
     overrides: Overrides = NO_OVERRIDES
+    tested: Protected | None = None
+    """The people of named test sets."""
 
     @cached_property
     def apart(self) -> Decisions:
-        """The decisions, with nobody left on two sides of the split."""
-        return remove_overlap(
+        """The decisions, with nobody left on two sides of the split, or in a named test set."""
+        apart = remove_overlap(
             self.embeddings, self.decisions, self.roles, self.thresholds, self.overrides
         )
+        return remove_tested(self.embeddings, apart, self.tested, self.thresholds, self.overrides)
 
 
 class Student(NamedTuple):

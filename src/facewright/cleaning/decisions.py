@@ -44,7 +44,7 @@ class Reason(IntEnum):
     DUPLICATE = 9
     """It is a copy of another photo, whose face id is in `compared_with`."""
     OVERLAP = 10
-    """It is a training face of a held-out person, or a validation face of a test person."""
+    """It shows a person of a named test set, or one who is held out further than its own label."""
     CAPPED = 11
     """Its identity has more faces than the cap allows."""
     CORRUPT = 12

@@ -67,6 +67,9 @@ def ledger_of_inputs(
         look_up(decisions.compared_with, copies, "face_id", "path"),
         look_up(decisions.compared_with, ~copies, "identity_id", "label"),
     )
+    if len(review.tested):
+        theirs = pc.index_in(decisions.compared_with, review.tested["identity_id"])
+        compared_with = pc.coalesce(compared_with, review.tested["label"].take(spread(theirs)))
     names_of_roles = pa.array([role.name.lower() for role in Role])
     chosen = review.choices.table.select(["choice", "by", "when"]).take(
         spread(pa.array(review.choice_of, mask=review.choice_of == ABSENT))

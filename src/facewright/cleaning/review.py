@@ -1,5 +1,6 @@
 """Finds the photos and labels that a person's choices are about."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,7 @@ from facewright.cleaning.overrides import Overrides
 from facewright.errors import UserError
 
 ABSENT = -1
+_PERSON = pa.schema({"label": pa.string(), "identity_id": pa.int64()})
 
 
 def _loosely(names: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -85,29 +87,38 @@ class Review:
     """The choices about a photo or label that is not there, or no longer has that label."""
     spelt_out: pa.Table
     """The table of choices, with paths and labels as the inputs spell them."""
+    tested: pa.Table
+    """The `label` and `identity_id` of each person of the named test sets."""
 
     @classmethod
-    def of(cls, choices: Choices, inputs: pa.Table) -> Self:
+    def of(cls, choices: Choices, inputs: pa.Table, tested: Sequence[pa.Table] = ()) -> Self:
         """Match by `path` and `label`. `inputs` also has `identity_id` and `reason`.
 
-        A choice about a photo beats one about its whole label.
+        A choice about a photo beats one about its whole label. A never_merge may also name a person
+        in the manifests of the `tested` sets.
         """
+        known = [of.select(_PERSON.names).cast(_PERSON) for of in (_PERSON.empty_table(), *tested)]
+        people = pa.concat_tables(known).group_by(_PERSON.names, use_threads=False).aggregate([])
         faces = inputs.select(["path", "label", "identity_id"])
         if inputs["reason"].null_count < len(inputs):
             faces = faces.filter(inputs["reason"].is_null())
         if not len(choices.table):
             nothing = np.broadcast_to(np.int64(ABSENT), len(faces))
-            return cls(choices, Overrides(), nothing, np.empty(0, np.bool_), choices.table)
+            return cls(choices, Overrides(), nothing, np.empty(0, np.bool_), choices.table, people)
         names = pc.unique(faces["label"])
         label_of = np.asarray(pc.index_in(faces["label"], names))
         ids = np.empty(len(names), np.int64)
         ids[label_of] = faces["identity_id"].to_numpy()
+        own = len(names)
+        names = pa.concat_arrays([names, people["label"].combine_chunks().cast(names.type)])
+        ids = np.append(ids, people["identity_id"].to_numpy())
         photo = _find(choices.table["path"], faces["path"])
         label, other = (
             _find(choices.table[column], pa.chunked_array([names]))
             for column in ("label", "other_label")
         )
         on_photo, apart, relabel = choices.have("path"), *map(choices.are, (NEVER_MERGE, RELABEL))
+        label, other = (np.where(apart | (at < own), at, ABSENT) for at in (label, other))
         # Row numbers shift as a file grows, so the label beside a path must still be its own.
         as_it_was = ~choices.have("label") | (np.append(label_of, ABSENT)[photo] == label)
         used = np.where(on_photo, (photo != ABSENT) & as_it_was, label != ABSENT)
@@ -141,7 +152,7 @@ class Review:
         overrides = Overrides(keep, drop, moved, new_labels, never_merge, joined)
         found = {"path": (faces["path"], photo), "label": (names, label)}
         spelt_out = _respelt(choices.table, found | {"other_label": (names, other)}, used)
-        return cls(choices, overrides, choice_of, ~used, spelt_out)
+        return cls(choices, overrides, choice_of, ~used, spelt_out, people)
 
     def metrics(self, decisions: Decisions) -> dict[str, float]:
         """Count the choices in force by kind, the `unused`, and the faces that were `overruled`."""
