@@ -50,6 +50,10 @@ def test_choices_rerun_cleaning_hold_in_every_round_and_leak_nothing(project):
     assert "A Reviewer" not in str([run.to_dictionary() for run in runs.values()])
 
     saved = file.read_bytes()
+    file.write_bytes(saved + b"drop,no run has seen this")
+    assert project.dvc("checkout", "inputs/choices.csv").returncode
+    assert file.read_bytes().endswith(b"seen this")
     file.unlink()
+    assert "the last run had choices" in project.call("run", "--dry-run").stderr
     project.dvc("checkout", "inputs/choices.csv").check_returncode()
     assert file.read_bytes() == saved

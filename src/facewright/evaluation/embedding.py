@@ -61,12 +61,11 @@ def _crops(pack: Pack, faces: BenchmarkFaces) -> list[Extracted]:
 def embed_views(crops: Sequence[bytes | None], recogniser: Recogniser, flip: bool) -> FloatArray:
     """Give (faces, views, dim) vectors at their own lengths, and zeros where there is no crop."""
     vectors = np.zeros((len(crops), 1 + flip, recogniser.dim), np.float32)
-    for row, encoded in enumerate(crops):
-        if encoded:
-            crop = (decode_crop(encoded).transpose(2, 0, 1).astype(np.float32) - 127.5) / 127.5
-            # One at a time: with some models, a vector depends on the others in its batch.
-            for view, image in enumerate((crop, crop[..., ::-1])[: 1 + flip]):
-                vectors[row, view] = recogniser.run(image[None].copy())[0]
+    if decoded := {row: decode_crop(encoded) for row, encoded in enumerate(crops) if encoded}:
+        pixels = np.stack(list(decoded.values())).transpose(0, 3, 1, 2).astype(np.float32)
+        inputs = (pixels - 127.5) / 127.5
+        for view, images in enumerate((inputs, inputs[..., ::-1])[: 1 + flip]):
+            vectors[list(decoded), view] = recogniser.run(images)
     return vectors
 
 

@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from facewright.arrays import CROP_SIZE, Crops, Image
+from facewright.device import on_device
 from facewright.errors import UserError
 from facewright.evaluation.config import TRACKS_MS, EvaluateConfig
 from facewright.models.align import TEMPLATE, align
@@ -95,7 +96,8 @@ def measure_latency(pack: Pack, recogniser: Path, crops: Crops, config: Evaluate
     """Time the pack's detector and `recogniser`, an image at a time, cycling through `crops`."""
     if not len(crops):
         raise UserError("Latency: there is no face to time. Hold out more people, or add photos.")
-    detector, model = load_detector(pack, threads=1), Recogniser(recogniser, threads=1)
+    with on_device("cpu"):
+        detector, model = load_detector(pack, threads=1), Recogniser(recogniser, threads=1)
     enrolled = model.embed(crops[:1])[0]
     placed = (_ZOOM * TEMPLATE + _CORNER).astype(np.float32)
     rounds = _WARM_UP + config.latency_images

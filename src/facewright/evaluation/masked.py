@@ -21,9 +21,10 @@ _FACES_PER_CHUNK = 128
 def _embed(store: CropStore, model: Path, fingerprint: str, chunk: IntArray) -> Embeddings:
     recogniser, (rows, seeds) = shared_recogniser(model, fingerprint), chunk.T
     vectors, stored = np.zeros((len(rows), recogniser.dim), np.float32), np.flatnonzero(rows >= 0)
-    for at, encoded in zip(stored, store.encoded(rows[stored]), strict=True):
-        if (crop := sound_crop(encoded)) is not None:
-            vectors[at] = recogniser.embed(wear_masks(crop[None], seeds[at : at + 1]))[0]
+    decoded = zip(stored, map(sound_crop, store.encoded(rows[stored])), strict=True)
+    if sound := {at: crop for at, crop in decoded if crop is not None}:
+        masked = wear_masks(np.stack(list(sound.values())), seeds[list(sound)])
+        vectors[list(sound)] = recogniser.embed(masked)
     return vectors
 
 

@@ -11,7 +11,7 @@ from facewright.evaluation.pair_scores import PairScores
 from facewright.evaluation.subsets import ALL, Subset
 from facewright.evaluation.tally import Genuine, Tally
 from facewright.progress import progress
-from facewright.similarity.blocks import triangle_blocks
+from facewright.similarity.blocks import matmul_for, triangle_blocks
 
 MOST_GENUINE_PAIRS = 100_000_000
 _BLOCK, _FEW_KINDS = 2048, 4
@@ -96,6 +96,7 @@ def _sweep(
     blocks, faces = _blocks(present, [tally.subset for tally in tallies]), int(present.sum())
     held = [[np.unique(tally.subset.kinds[rows]) for tally in tallies] for rows in blocks]
     buffer = np.empty(min(_BLOCK, faces) ** 2, np.float32)
+    matmul = matmul_for(faces * embeddings.size // 2)
     with progress("Comparing", faces * (faces - 1) // 2, "pairs") as advance:
         for i, rows in enumerate(blocks):
             left = embeddings[rows]
@@ -107,7 +108,7 @@ def _sweep(
                 }
                 if met:
                     scores = buffer[: len(rows) * len(columns)].reshape(len(rows), -1)
-                    np.matmul(left, embeddings[columns].T, out=scores)
+                    matmul(left, embeddings[columns].T, out=scores)
                     _blank(scores, people[rows], people[columns], diagonal=i == j)
                     _share_out(scores, rows, columns, people, met)
                 advance(len(rows) * (len(rows) - 1) // 2 if i == j else len(rows) * len(columns))

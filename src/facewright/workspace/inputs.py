@@ -26,8 +26,10 @@ _PRIVATE = (
     "/inputs/listing.parquet",
     "/inputs/labels.parquet",
     # Wherever a browser or a spreadsheet saved it, and under names such as "choices (1).csv".
-    "choices*.csv",
+    "choices*.csv*",
     "choices*.xlsx",
+    "choices*.ods",
+    ".choices*",
 )
 
 

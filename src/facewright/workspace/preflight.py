@@ -112,13 +112,13 @@ def round_pins(settings: Settings) -> dict[str, Any]:
 def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     """Check the settings, the pack and the source, cheapest first."""
     values = compose_settings(workspace.config.parent, overrides)
-    resolved = load_yaml(workspace.resolved)
+    resolved = auto.without_stale(values, load_yaml(workspace.resolved))
     automatic = auto.left_at_auto(values)
     settings = check_settings(auto.fill(values, resolved), overrides, automatic)
     baseline = baseline_pin(workspace)
     sheets = [find_file(workspace, sheet) for sheet in settings.attributes.sheets]
     labels = pin_labels(sheets, settings.attributes)
-    choices = read_choices(workspace.choices) if workspace.choices.exists() else Choices.none()
+    choices = _read_choices(workspace)
     attribute_models = _attribute_models(workspace, settings)
     listing, unreachable = _list(workspace, settings)
     sets, unreachable_sets = pin_sets(workspace, settings, lambda: load_yaml(workspace.params))
@@ -160,6 +160,18 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
     return Pins(
         settings, params, listing, unreachable, unreachable_sets, labels, personal, resolved
     )
+
+
+def _read_choices(workspace: Workspace) -> Choices:
+    if workspace.choices.exists():
+        return read_choices(workspace.choices)
+    if load_yaml(workspace.params).get("pins", {}).get("choices", "none") != "none":
+        raise UserError(
+            f"{workspace.choices}: missing, though the last run had choices in it. Restore it with "
+            "`dvc checkout` or `dvc pull`, or take them all back with a file of just the line "
+            f"{NO_CHOICES_YET.strip()}"
+        )
+    return Choices.none()
 
 
 def _attribute_models(workspace: Workspace, settings: Settings) -> dict[str, str]:
