@@ -15,23 +15,23 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Crashed
 
 from facewright.errors import UserError
+from facewright.flows.promotion import Standing, settle_model
 from facewright.flows.session import Session
-from facewright.lineage.parent import log_config, log_outcome, open_experiment
-from facewright.lineage.registry import register_model
+from facewright.lineage.parent import log_config, open_experiment
 from facewright.lineage.tracking import Experiment, Run
 from facewright.reports.findings import load_findings
+from facewright.reports.products import PRODUCTS
+from facewright.tasks.outcome import log_finished
 from facewright.workspace.graph import PlannedStage, open_repo, recorded_states
 
 _RETRY_SECONDS = 2
-_PRODUCTS = {"deduplicate": "dataset", "train": "model", "release": "release", "report": "report"}
 
 
 @dataclass
 class Outcome:
     stages: dict[str, Literal["ran", "cached"]] = field(default_factory=dict)
     mlflow_run: str = ""
-    model: str | None = None
-    """The recogniser's address in the registry."""
+    standing: Standing | None = None
 
 
 def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
@@ -93,17 +93,19 @@ def _run_tracked(session: Session, outcome: Outcome) -> None:
         finally:
             session.launcher.close()
             runs.close_abandoned(but=parent.id)
-            log_outcome(parent, session.workspace, list(outcome.stages))
+            log_finished(parent, session.workspace, list(outcome.stages))
         if "train" in outcome.stages:
-            outcome.model = register_model(runs, parent, session.workspace, session.settings)
+            outcome.standing = settle_model(
+                runs, parent, session.workspace, session.settings, outcome.stages
+            )
 
 
 def _name_leftovers(session: Session, outcome: Outcome) -> None:
     due = {stage.name for stage in session.stages if stage.may_run} - outcome.stages.keys()
     older = [
-        f"out/{folder}"
-        for stage, folder in _PRODUCTS.items()
-        if stage in due and (session.workspace.out / folder).exists()
+        f"out/{product.folder}"
+        for stage, product in PRODUCTS.items()
+        if stage in due and (session.workspace.out / product.folder).exists()
     ]
     if older:
         print(f"Not reached, and still an earlier run's: {', '.join(older)}", file=sys.stderr)
@@ -118,7 +120,7 @@ def close_abandoned_flows() -> None:
 
 
 def run_flow(session: Session) -> Outcome:
-    """Run the planned stages as a Prefect flow, then register the model."""
+    """Run the planned stages as a Prefect flow, then register the model and judge it."""
     outcome = Outcome()
 
     @flow(name="facewright", persist_result=False)

@@ -20,6 +20,8 @@ COMMANDS = [
     "ui",
     "export",
     "accept",
+    "compare",
+    "promote",
     "clean",
     "embed",
     "validate",

@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from facewright.evaluation.result import Estimate, Result
 from facewright.lineage.rules import apply_rules
+from facewright.reports.comparison import Entrant
 from facewright.workspace.gate_config import GateConfig
 
 
@@ -65,3 +68,14 @@ def test_a_loss_on_a_second_test_set_refuses_a_winner(entrant):
 def test_the_fmr_is_a_power_of_ten():
     with pytest.raises(ValidationError, match="powers of ten"):
         GateConfig(fmr=0.002)
+
+
+def test_a_group_of_a_pair_list_is_judged_by_its_accuracy():
+    def rfw(overall, african):
+        spread = np.linspace(-0.01, 0.01, 200, dtype=np.float32)
+        values = {"accuracy": overall, "subsets/African/accuracy": african}
+        found = {k: Estimate(x, x - 0.01, x + 0.01, 50, x + x * spread) for k, x in values.items()}
+        return Entrant("", "", {"rfw": Result("pairs", "ab", 0.95, found)})
+
+    assert objections(rfw(0.95, 0.8), rfw(0.9, 0.85)) == {TRACK, FAIRNESS}
+    assert objections(rfw(0.95, 0.9), rfw(0.9, 0.85)) == {TRACK}

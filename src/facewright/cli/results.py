@@ -9,20 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from facewright.cli.output import short
 from facewright.reports.findings import load_findings
-from facewright.reports.summary import PRIVATE_REPORT, REVIEW, summary_json, summary_lines
+from facewright.reports.products import PRODUCTS
+from facewright.reports.summary import REVIEW, summary_json, summary_lines
 from facewright.workspace.layout import Workspace
 
 if TYPE_CHECKING:
+    from facewright.flows.promotion import Standing
     from facewright.workspace.graph import PlannedStage
 
 Lines = list[tuple[str, str]]
-
-_PRODUCTS = {
-    "deduplicate": ("dataset", "Decisions", "dataset/decisions.csv"),
-    "train": ("model", "Model", "model/model.onnx"),
-    "release": ("release", "Released to", "release"),
-    "report": ("report", "Report", f"report/{PRIVATE_REPORT}"),
-}
 
 
 def command_in(workspace: Workspace, command: str) -> str:
@@ -40,15 +35,37 @@ def results(workspace: Workspace, finished: Iterable[str]) -> tuple[dict[str, An
     summary, lines, outputs = summary_json(findings), summary_lines(findings), {}
     if not summary.get("released"):
         stages.discard("release")
-    for stage, (key, title, path) in _PRODUCTS.items():
+    for stage, (folder, title, file) in PRODUCTS.items():
         if stage in stages:
-            outputs[key] = str(workspace.out / path)
-            lines.append((title, short(workspace.out / path)))
+            outputs[folder] = str(workspace.out / folder / file)
+            lines.append((title, short(workspace.out / folder / file)))
     if "report" in stages:
         gallery = workspace.out / "report" / REVIEW / "index.html"
         outputs["review"] = str(gallery)
         lines.append(("Gallery", short(gallery)))
     return {"summary": summary, "outputs": outputs}, lines
+
+
+def standing(workspace: Workspace, found: "Standing | None") -> tuple[dict[str, Any], Lines]:
+    """Say where a run's model is registered, and why it is or is not the champion."""
+    if found is None:
+        return dict.fromkeys(("registered_model", "champion", "promotion")), []
+    from facewright.reports.comparison_text import decision_lines
+
+    decision = found.decision
+    result = {
+        "registered_model": found.model,
+        "champion": found.champion,
+        "promotion": decision.model_dump(mode="json")
+        if decision
+        else {"action": "not judged", "reason": found.unjudged},
+    }
+    lines = [("Registered as", found.model)]
+    lines += decision_lines(decision) if decision else [("Not judged", str(found.unjudged))]
+    lines.append(("Champion", found.champion or "none yet"))
+    if decision and decision.action == "refused":
+        lines.append(("To overrule", command_in(workspace, "promote --reason TEXT")))
+    return result, [*lines, ("Compare models", command_in(workspace, "compare"))]
 
 
 def planned(stages: "list[PlannedStage]") -> tuple[dict[str, Any], Lines]:

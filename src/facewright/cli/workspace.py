@@ -24,15 +24,14 @@ Settings = Annotated[
 def _run(
     workspace: Workspace, targets: list[str], overrides: list[str]
 ) -> "tuple[dict[str, Any], Lines]":
-    from facewright.cli.results import command_in, results
+    from facewright.cli.results import command_in, results, standing
     from facewright.flows.run import run_workspace
 
     outcome = run_workspace(workspace, targets, overrides)
     result, lines = results(workspace, outcome.stages)
-    result |= {"mlflow_run": outcome.mlflow_run, "registered_model": outcome.model}
-    if outcome.model:
-        lines.append(("Registered as", outcome.model))
-    lines.append(("Compare runs", command_in(workspace, "ui")))
+    registry, registry_lines = standing(workspace, outcome.standing)
+    result |= {"mlflow_run": outcome.mlflow_run, **registry}
+    lines += [*registry_lines, ("Browse runs", command_in(workspace, "ui"))]
     print(file=sys.stderr)
     return {"stages": outcome.stages, **result}, lines
 
@@ -155,6 +154,7 @@ def status(folder: Folder = Path(), as_json: AsJson = False) -> None:
       facewright status -C ws
     """
     from facewright.cli.results import planned, results
+    from facewright.workspace.signoffs import Promotion, load_signoffs
     from facewright.workspace.status import survey
 
     workspace = Workspace.open(folder)
@@ -162,6 +162,9 @@ def status(folder: Folder = Path(), as_json: AsJson = False) -> None:
     plan, plan_lines = planned(stages)
     result, lines = results(workspace, (stage.name for stage in stages if not stage.may_run))
     busy = [("Running", "a run is in progress")] if running else []
+    moves = [x for x in load_signoffs(workspace, Promotion) if x.action != "refused"]
+    result["champion"] = moves[-1].model.address if moves else None
+    lines += [("Champion", f"{x.model.address}, {x.action} on {x.at:%Y-%m-%d}") for x in moves[-1:]]
     show(as_json, {"running": running} | plan | result, [*busy, *plan_lines, ("", ""), *lines])
 
 

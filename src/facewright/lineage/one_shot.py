@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from facewright.evaluation.result import Result
+from facewright.lineage.results import log_results
 from facewright.lineage.tracking import Experiment, Run
 from facewright.models.packs import Pack
 from facewright.workspace.mlflow_store import TRACKING_VARIABLE, check_tracking_server, connect
@@ -39,3 +40,4 @@ def log_result(result: Result) -> None:
     with one_shot_run(f"evaluate {result.protocol}") as run:
         run.log_params({"data": result.data, "confidence": result.confidence, **result.about})
         run.log_metrics(result.metrics())
+        log_results(run, {result.protocol: result})

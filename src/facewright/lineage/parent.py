@@ -24,6 +24,7 @@ def log_config(parent: Run, workspace: Workspace) -> None:
     """Log every resolved setting, and the hashes of the code and the models."""
     params = load_yaml(workspace.params)
     params["pins"] = {name: params["pins"][name] for name in ("detector", "recogniser", "code")}
+    params["test_sets"] = list(params.get("test_sets", {}))  # their paths may name a person
     parent.log_params(params)
     parent.log_file("config.yaml", yaml.safe_dump(params, sort_keys=False).encode())
 

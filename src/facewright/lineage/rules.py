@@ -72,11 +72,10 @@ def _only_evens_out(old: Result, new: Result, name: str) -> bool:
     """Tell an FMR that stays below the rival's worst group's. One threshold fixes their total."""
     _, group, figure = name.split("/", 2)
     own, start = new.estimates[name], f"subsets/{group.partition('_')[0]}_"
-    rivals = [
-        x for key, x in old.estimates.items() if key.startswith(start) and key.endswith(figure)
-    ]
-    worst = max(x.value for x in rivals if isinstance(x, Estimate))
-    return figure.startswith("fmr_") and isinstance(own, Estimate) and own.value <= worst
+    if not figure.startswith("fmr_") or not isinstance(own, Estimate):
+        return False
+    rivals = (x for at, x in old.estimates.items() if at.startswith(start) and at.endswith(figure))
+    return any(isinstance(x, Estimate) and own.value <= x.value for x in rivals)
 
 
 def _fairness(candidate: Entrant, rival: Entrant, config: GateConfig) -> Iterator[RuleCheck]:
@@ -138,4 +137,5 @@ def apply_rules(
         checks += _fairness(candidate, rival, config)
     if config.max_ser:
         checks += _ser(candidate, config, config.max_ser)
-    return checks
+    flags = [f"{x.name} {caveat}" for x in (candidate, rival) for caveat in x.caveats]
+    return checks + [RuleCheck(rule="overlap", result="warning", text=text) for text in flags]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from facewright import __version__
 from facewright.reports.findings import Findings
@@ -57,6 +57,9 @@ class Run:
         values = {_safe(name): str(value) for name, value in flatten(tree).items()}
         params = [Param(name, value) for name, value in values.items()]
         self.client.log_batch(self.id, params=params)
+
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        self.client.log_batch(self.id, tags=[RunTag(_safe(name), x) for name, x in tags.items()])
 
     def log_file(self, name: str, content: bytes) -> None:
         folder, _, file = _safe(name).rpartition("/")

@@ -1,18 +1,17 @@
 """Models side by side. A difference is given only between results on the same data."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from facewright.evaluation.bootstrap import spread_estimate
-from facewright.evaluation.result import Estimate, Result
+from facewright.evaluation.result import REMAINING, Estimate, Result
+from facewright.reports import benchmarks
 from facewright.reports.fruits import headline_rate
 
 LATENCY = "latency/median_ms"
 _HIGHER_IS_BETTER = ("accuracy", "tar_at_far", "rank", "tpir_at_fpir")
-_USUAL_FAR = 1e-4
 
 Verdict = Literal["better", "worse", "no clear difference"]
 
@@ -30,13 +29,20 @@ class Entrant:
     """Hashes and counts of what it was made from."""
     address: str | None = None
     """Its place in the registry."""
-    file: Path | None = None
-    """Its recogniser, where that was named as a file."""
     notes: list[str] = field(default_factory=list)
 
     @property
     def timed(self) -> Result | None:
         return next((x for x in self.results.values() if LATENCY in x.figures), None)
+
+    @property
+    def caveats(self) -> list[str]:
+        """The notes, and any overlap that its results report, each to follow its name."""
+        return self.notes + [
+            f"trained on people who match those of {name}: {benchmarks.remaining_text(result)}"
+            for name, result in self.results.items()
+            if result.figures.get(REMAINING)
+        ]
 
 
 @dataclass(frozen=True)
@@ -88,14 +94,10 @@ def change(old: Result, new: Result, name: str, among: int = 1) -> Change | None
 
 def headline(*results: Result) -> str | None:
     """Name the figure by which these results of one protocol are judged, if all have one."""
-    if results[0].protocol == "fruits":
-        rate = headline_rate(*results)
-        names = [f"fnmr_at_fmr/{rate}"] if rate else []
-    else:
-        rates = [x for x in results[0].under("tar_at_far") if float(x) >= _USUAL_FAR]
-        names = ["accuracy", *(f"tar_at_far/{x}" for x in sorted(rates, key=float))]
-    measured = (x for x in names if all(isinstance(r.estimates.get(x), Estimate) for r in results))
-    return next(measured, None)
+    rate = results[0].protocol == "fruits" and headline_rate(*results)
+    name = f"fnmr_at_fmr/{rate}" if rate else benchmarks.headline(results[0])
+    measured = name and all(isinstance(x.estimates.get(name), Estimate) for x in results)
+    return name if measured else None
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,7 @@ def comparison_json(entrants: list[Entrant]) -> dict[str, Any]:
             "latency_ms": x.timed and x.timed.figures[LATENCY],
             "track": x.timed and x.timed.figures.get("latency/track"),
             "cpu": x.timed and x.timed.about["cpu"],
-            "notes": x.notes,
+            "notes": x.caveats,
         }
         for x in entrants
     }

@@ -111,7 +111,7 @@ def answer_lines(entrants: list[Entrant]) -> Lines:
     ]
     if len({x.timed.about["cpu"] for x in entrants if x.timed}) > 1:
         lines.append(("", "timed on different CPUs, so the times do not compare"))
-    return lines + [("Note", f"{x.name} {note}") for x in entrants for note in x.notes]
+    return lines + [("Note", f"{x.name} {note}") for x in entrants for note in x.caveats]
 
 
 def decision_lines(entry: Promotion) -> Lines:
