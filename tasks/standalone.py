@@ -1,8 +1,9 @@
 """Tracking under plain `dvc repro`, where no flow is there to open and close a parent run."""
 
-from facewright.lineage.parent import log_config, log_outcome, open_experiment
+from facewright.lineage.parent import log_config, open_experiment
 from facewright.lineage.tracking import Run
 from facewright.reports.findings import load_findings
+from facewright.tasks.outcome import log_finished
 from facewright.tasks.runner import run_stage
 from facewright.workspace.graph import open_repo, plan, recorded_states
 from facewright.workspace.layout import Workspace
@@ -31,4 +32,4 @@ def run_alone(workspace: Workspace, name: str) -> None:
                 found = load_findings(workspace.metrics, [cached]).values()
                 runs.log_cached(parent.id, recorded[cached], found)
             workspace.open_parent.unlink()
-        log_outcome(parent, workspace, [*fresh, name])
+        log_finished(parent, workspace, [*fresh, name])
