@@ -1,5 +1,6 @@
 """What a cleaning job refuses before it starts on the work."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +48,9 @@ def require_clusters(source: Location, labels: pa.ChunkedArray) -> None:
         raise _too_few_unlabelled(source)
 
 
-def checked_review(choices: Choices, inputs: pa.Table) -> Review:
+def checked_review(choices: Choices, inputs: pa.Table, tested: Sequence[pa.Table] = ()) -> Review:
     """Match the choices, and stop if they seem to be about other data."""
-    review = Review.of(choices, inputs)
+    review = Review.of(choices, inputs, tested)
     if len(review.unused) and review.unused.all():
         raise UserError(
             f"{choices.file}: none of its choices names a photo, row or label of this data. Give "
@@ -60,7 +61,12 @@ def checked_review(choices: Choices, inputs: pa.Table) -> Review:
 
 
 def checked_listing(
-    source: Location, out: Path, choices: Choices, recogniser: str, config: CleanConfig
+    source: Location,
+    out: Path,
+    choices: Choices,
+    recogniser: str,
+    config: CleanConfig,
+    tested: Sequence[pa.Table] = (),
 ) -> pa.Table:
     """List a source, and find what would stop the job only after hours of detection."""
     listing = list_source(source)
@@ -72,7 +78,7 @@ def checked_listing(
     if not without_labels(listing).any():
         require_people(source, labels, recogniser, config)
         no_ids_yet = pa.array(np.zeros(len(listing), np.int64))
-        checked_review(choices, listing.append_column("identity_id", no_ids_yet))
+        checked_review(choices, listing.append_column("identity_id", no_ids_yet), tested)
     elif len(labels) < MIN_LABELS * MIN_FACES:
         raise _too_few_unlabelled(source)
     return listing
