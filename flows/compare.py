@@ -71,9 +71,8 @@ class _Finder:
 
     def rescore(self, entrant: Entrant) -> Entrant:
         """Score a model on the present test sets for which it has no result."""
-        from facewright.tasks.results import stored_results
-
         from facewright.flows.contenders import FROM_ELSEWHERE, advantages, rescored
+        from facewright.tasks.results import stored_results
         from facewright.workspace.lock import locked
 
         workspace = self.evaluated(entrant.name)

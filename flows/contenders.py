@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from facewright.tasks.results import HELD_OUT, score_model, stored_results
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
@@ -16,6 +15,7 @@ from facewright.lineage.registry import people_trained_on
 from facewright.models.packs import find_pack
 from facewright.reports.comparison import Entrant
 from facewright.tasks.dataset import DECISIONS, Dataset, read_roles
+from facewright.tasks.results import HELD_OUT, score_model, stored_results
 from facewright.workspace.layout import Workspace
 
 FROM_ELSEWHERE = "comes from elsewhere, so it may have trained on the test people"

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
-from facewright.tasks.results import HELD_OUT
 from mlflow.entities.model_registry import ModelVersion
 
 from facewright.cleaning.split import Role
@@ -19,6 +18,7 @@ from facewright.lineage.rules import apply_rules
 from facewright.lineage.tracking import Experiment, Run
 from facewright.reports.comparison import Entrant
 from facewright.tasks.outcome import scoring_stage
+from facewright.tasks.results import HELD_OUT
 from facewright.workspace.gate_config import GateConfig
 from facewright.workspace.graph import open_repo, recorded_states
 from facewright.workspace.layout import Workspace

@@ -14,15 +14,16 @@ def objections(candidate, rival, first=False, **settings):
 
 
 ACCURACY, FAIRNESS, TRACK = (((rule, "failed")) for rule in ("accuracy", "fairness", "track"))
+UNSURE = ("accuracy", "warning")
 
 
 @pytest.mark.parametrize(
     ("noise", "options", "settings", "expected"),
     [
         (0.7, {}, {}, set()),
-        (0.9, {}, {}, {ACCURACY}),
-        (0.9, {}, {"accuracy": "no_worse"}, set()),
-        (0.9, {}, {"first": True}, set()),
+        (0.9, {}, {}, {ACCURACY, UNSURE}),
+        (0.9, {}, {"accuracy": "no_worse", "tolerance": 0.5}, set()),
+        (0.9, {}, {"first": True}, {UNSURE}),
         (1.1, {}, {"first": True}, {ACCURACY, FAIRNESS}),
         (
             1.1,
@@ -51,10 +52,15 @@ def test_fairness_without_labels_is_never_reported_as_passed(entrant):
     assert FAIRNESS in objections(*pair, max_ser=5)
 
 
+def test_groups_of_three_people_clear_no_model(entrant):
+    pair = entrant("new", 0.3, people=6), entrant("old", 0.9, people=6)
+    assert ("fairness", "not checked") in objections(*pair)
+
+
 def test_a_loss_that_a_small_set_cannot_prove_is_still_noticed(entrant):
     pair = (entrant("", x, people=4, seed=x > 0.9, groups=False) for x in (0.95, 0.9))
     new, pack = pair
-    assert ("accuracy", "warning") in objections(new, pack, first=True, tolerance=1)
+    assert ACCURACY not in objections(new, pack, first=True, tolerance=1)
     assert ACCURACY in objections(new, pack, first=True)
 
 

@@ -43,12 +43,15 @@ def _accuracy(
             continue
         won |= found.verdict == "better"
         text = f"{test_set}, {title(name)} against {rival.name}: {change_text(name, found)}, "
-        if found.verdict == "worse" or found.gain >= 0:
-            yield _check("accuracy", found.verdict != "worse", text + found.verdict)
+        if found.verdict != "no clear difference":
+            yield _check("accuracy", found.verdict == "better", text + found.verdict)
         elif -found.gain > config.tolerance:
             yield _check("accuracy", False, f"{text}a loss beyond gate.tolerance")
+        elif max(-found.sign * end for end in (found.low, found.high)) > config.tolerance:
+            text += "no clear loss, but too few test people to rule one out"
+            yield RuleCheck(rule="accuracy", result="warning", text=text)
         else:
-            yield RuleCheck(rule="accuracy", result="warning", text=f"{text}a loss within chance")
+            yield _check("accuracy", True, text + found.verdict)
     if must_win and not won:
         yield _check(
             "accuracy", False, "it is clearly better on no test set, and a tie keeps the champion"
@@ -66,6 +69,11 @@ def _group_figures(result: Result, headline: str) -> list[str]:
     return [
         x for x in names if isinstance(at := result.estimates.get(x), Estimate) and at.people > 1
     ]
+
+
+def _has_groups(result: Result) -> bool:
+    sized = (result.figures.get(f"fairness/{attribute}/groups", 0) for attribute in GROUPED)
+    return result.protocol != "fruits" or max(sized) > 1
 
 
 def _only_evens_out(old: Result, new: Result, name: str) -> bool:
@@ -93,11 +101,12 @@ def _fairness(candidate: Entrant, rival: Entrant, config: GateConfig) -> Iterato
         if not _only_evens_out(old, new, name)
     ]
     yield from (_check("fairness", False, loss) for loss in losses)
-    if not judged:
+    # Groups too small for the fairness summaries can show a loss, but cannot clear a model.
+    if not any(_has_groups(new) for _, _, new, _ in judged):
         yield RuleCheck(
             rule="fairness",
             result="failed" if config.fairness == "required" else "not checked",
-            text="no group can be measured: label the race or gender of enough test people",
+            text="needs two groups, by race or gender, of evaluate.min_group_people test people",
         )
     elif not losses:
         groups = {name.split("/")[1] for *_, name in judged}

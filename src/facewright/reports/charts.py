@@ -75,12 +75,13 @@ def latency_chart(results: Mapping[str, Result], rate: str) -> Figure | None:
     if not timed:
         return None
     figure, axes = new_axes(f"FNMR at FMR {rate} against latency")
-    for at, (name, result) in enumerate(timed.items()):
+    for name, result in timed.items():
+        at = list(results).index(name)  # for the colour that it has in the other charts
         error, ms = result.under("fnmr_at_fmr")[rate], result.figures[_LATENCY]
         reach = [[error.value - error.low], [error.high - error.value]]
-        marker = _MARKERS[at % len(_MARKERS)]
+        colour, marker = COLOURS[at % len(COLOURS)], _MARKERS[at % len(_MARKERS)]
         axes.errorbar(
-            ms, error.value, reach, fmt=marker, ms=5, lw=1, capsize=3, label=literal(name)
+            ms, error.value, reach, fmt=marker, c=colour, ms=5, lw=1, capsize=3, label=literal(name)
         )
     times = [result.figures[_LATENCY] for result in timed.values()]
     axes.set_xscale("log")

@@ -167,9 +167,18 @@ def sections(entrants: list[Entrant]) -> list[Section]:
     return found
 
 
+def alike(values: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """Keep the models that share a key with another. A pipeline and a one-shot run share none."""
+    return {
+        model: own
+        for model, own in values.items()
+        if any(own.keys() & of.keys() for other, of in values.items() if other != model)
+    }
+
+
 def differing(values: dict[str, dict[str, str]]) -> dict[str, dict[str, str | None]]:
-    """Turn each model's values into each differing key's values, among models that have any."""
-    known = {model: of for model, of in values.items() if of}
+    """Turn each model's values into each differing key's values."""
+    known = alike(values)
     keys = sorted({key for of in known.values() for key in of})
     table = {key: {model: of.get(key) for model, of in known.items()} for key in keys}
     return {key: row for key, row in table.items() if len(set(row.values())) > 1}

@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from facewright.evaluation.result import Estimate
 from facewright.reports.charts import result_charts
-from facewright.reports.comparison import Change, Entrant, Section, sections
+from facewright.reports.comparison import Change, Entrant, Section, alike, sections
 from facewright.reports.comparison_text import (
     answer_lines,
     change_text,
@@ -87,13 +87,13 @@ def render_comparison(entrants: list[Entrant], decision: Promotion | None) -> st
     environment = page_environment(Path(__file__).with_name("comparison_page_templates"))
     environment.globals |= {"title": title, "figure": figure_text, "change_text": change_text}
     known = {
-        "Settings": {x.name: x.settings for x in entrants if x.settings},
-        "Data": {x.name: x.data for x in entrants if x.data},
+        "Settings": alike({x.name: x.settings for x in entrants}),
+        "Data": alike({x.name: x.data for x in entrants}),
     }
     return environment.get_template("comparison.html").render(
         entrants=entrants,
         answers=answer_lines(entrants),
         decision=decision_lines(decision) if decision else [],
         sections=[(section, _plots(section), _tables(section)) for section in sections(entrants)],
-        differences=[(x, list(of), difference_rows(of)) for x, of in known.items() if len(of) > 1],
+        differences=[(x, list(of), difference_rows(of)) for x, of in known.items() if of],
     )

@@ -1,7 +1,15 @@
 """A comparison in words, for the terminal, the page and the promotion gate."""
 
 from facewright.evaluation.result import Estimate, Result
-from facewright.reports.comparison import LATENCY, Change, Entrant, Section, differing, sections
+from facewright.reports.comparison import (
+    LATENCY,
+    Change,
+    Entrant,
+    Section,
+    alike,
+    differing,
+    sections,
+)
 from facewright.reports.fruits import subset_names, subset_title
 from facewright.workspace.signoffs import Promotion
 
@@ -138,7 +146,7 @@ def difference_rows(values: dict[str, dict[str, str]]) -> list[list[str]]:
 
 
 def difference_lines(heading: str, values: dict[str, dict[str, str]]) -> Lines:
-    if sum(map(bool, values.values())) < 2:
+    if not alike(values):
         return []
     texts = [f"{key}: {' -> '.join(cells)}" for key, *cells in difference_rows(values)]
     if len(texts) > _MOST_LISTED:
