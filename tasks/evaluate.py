@@ -54,7 +54,8 @@ def run(stage: StageRun) -> None:
     }
     tested = dataset.verified(Role.TEST)
     people = dataset.decisions.identities[dataset.roles == Role.TEST]
-    results["trained"].figures.update(count_removed(dataset.decisions, people))
+    results["trained"] = results["trained"].with_overlap(count_removed(dataset.decisions, people))
+    results["pack"] = results["pack"].with_overlap({})
     with atomic(stage.out("evaluation")) as folder:
         for name, result in results.items():
             result.save(folder / name / RESULT)

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from facewright.cleaning.named_overlap import Protected
 from facewright.data.faceset import FaceSet
 from facewright.evaluation.config import EvaluateConfig, Pooling
@@ -39,8 +37,8 @@ def protected_from(stage: StageRun, teacher: Path) -> Protected | None:
         embeddings, pack = load_embeddings(prepared.folder)
         if pack != model:
             embeddings = embed_faces(prepared.people, teacher / MODEL, stage.workers)
-        parts.append((embeddings, prepared.people.identities))
-    return Protected(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+        parts.append((embeddings, prepared.people))
+    return Protected.of(parts)
 
 
 def score_stage(stage: StageRun, model: Path) -> Result:

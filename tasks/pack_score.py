@@ -2,10 +2,9 @@
 
 from facewright.tasks.named_sets import save_result, score_stage
 from facewright.tasks.stage import StageRun
-from facewright.testsets.remaining import unknown_overlap
 
 
 def run(stage: StageRun) -> None:
-    result = unknown_overlap(score_stage(stage, stage.pack().recogniser))
+    result = score_stage(stage, stage.pack().recogniser).with_overlap({})
     save_result(result, stage.out("pack"))
     stage.record(result.metrics())

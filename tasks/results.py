@@ -14,7 +14,6 @@ from facewright.tasks.dataset import DECISIONS, Dataset, read_roles
 from facewright.tasks.evaluate import score_held_out
 from facewright.testsets.config import HELD_OUT
 from facewright.testsets.prepared import PreparedSet
-from facewright.testsets.remaining import unknown_overlap
 from facewright.testsets.scoring import score_prepared
 from facewright.workspace.layout import PREPARED, TEST_SETS, Workspace
 from facewright.workspace.preflight import pinned_settings
@@ -59,5 +58,5 @@ def score_model(
             pooling = settings.test_sets[name].pooling
             result = score_prepared(prepared, model, pooling, config, workers)
             result.about["test_set"] = name
-        results[name] = unknown_overlap(result)
+        results[name] = result.with_overlap({})
     return results

@@ -8,7 +8,7 @@ from facewright.tasks.dataset import MODEL, Dataset
 from facewright.tasks.named_sets import save_result, score_stage
 from facewright.tasks.stage import StageRun
 from facewright.testsets.prepared import PreparedSet
-from facewright.testsets.remaining import with_remaining
+from facewright.testsets.remaining import count_remaining
 from facewright.workspace.layout import PREPARED
 
 
@@ -16,8 +16,9 @@ def run(stage: StageRun) -> None:
     dataset, model = Dataset.open(stage), stage.dep("model") / MODEL
     training = dataset.cleaned(dataset.verified(Role.TRAIN))
     people = PreparedSet(stage.dep(PREPARED)).people
-    result = with_remaining(score_stage(stage, model), training, people, model, stage.workers)
-    result.figures.update(count_removed(dataset.decisions, people.identities))
+    overlap = count_removed(dataset.decisions, people.identities)
+    overlap |= count_remaining(training, people, model, stage.workers)
+    result = score_stage(stage, model).with_overlap(overlap)
     save_result(result, stage.out("trained"))
     shown = {"Trained model": result, "Pack": Result.load(stage.dep("pack") / RESULT)}
     records = {name: one.to_record() for name, one in shown.items()}

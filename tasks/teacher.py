@@ -14,6 +14,7 @@ from facewright.ingest.embeddings import load_embeddings, save_embeddings
 from facewright.reports.findings import Findings, prefixed
 from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import CALIBRATION, KEPT_ON, MODEL, Dataset
+from facewright.tasks.named_sets import protected_from, tested_people
 from facewright.tasks.stage import StageRun
 from facewright.training.config import TrainConfig
 from facewright.training.recogniser import train_recogniser
@@ -46,7 +47,8 @@ def _try_student(stage: StageRun) -> None:
         load_embeddings(before / "teacher")[0],
         dataset.decisions,
         Findings.load(before / "cleaned" / CALIBRATION).metrics,
-        read_review(stage, dataset.faces).overrides,
+        read_review(stage, dataset.faces, tested_people(stage)).overrides,
+        protected_from(stage, before / "teacher"),
     )
     with tempfile.TemporaryDirectory() as scratch:
         teacher, model = before / "teacher" / MODEL, Path(scratch, MODEL)

@@ -1,5 +1,6 @@
 """Removes the people of named test sets, some of whom have one photo, or no name at all."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from facewright.cleaning.config import MIN_FACES
 from facewright.cleaning.decisions import Decisions
 from facewright.cleaning.overlap import drop_faces, drop_identities
 from facewright.cleaning.overrides import NO_OVERRIDES, Overrides
+from facewright.data.faceset import FaceSet
 from facewright.similarity.groups import Groups
 from facewright.similarity.vectors import normalise
 
@@ -20,6 +22,12 @@ class Protected(NamedTuple):
 
     embeddings: Embeddings
     identities: IntArray
+
+    @classmethod
+    def of(cls, sets: Sequence[tuple[Embeddings, FaceSet]]) -> "Protected | None":
+        """Join the embedded faces of several test sets, if there are any."""
+        parts = [(embeddings, faces.identities) for embeddings, faces in sets]
+        return cls(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
     def centres(self, which: BoolArray, same_person: float) -> Centres:
         """Average each person's faces under a mask, however few."""

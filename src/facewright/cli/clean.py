@@ -81,6 +81,13 @@ def clean(
         list[Path] | None,
         typer.Option(metavar="FILE", help="A sheet of attributes, for retention by group."),
     ] = None,
+    test_set: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATH",
+            help="Drop the people of a .bin, an IJB folder or a labelled source. Repeatable.",
+        ),
+    ] = None,
     models: Models = None,
     layout: Annotated[
         Format | None,
@@ -99,6 +106,7 @@ def clean(
     Examples:
       facewright clean ~/photos --out cleaned
       facewright clean ~/photos --out reviewed --overrides choices.csv
+      facewright clean ~/photos --out cleaned --test-set lfw --test-set agedb_30.bin
       facewright clean faces.zip --out cleaned --format recordio clean.merge=false
       facewright clean --embeddings E.npy --labels L.txt --out cleaned
     """
@@ -107,8 +115,8 @@ def clean(
         assignments, source = [source, *assignments], None
     if bool(source) == bool(embeddings) or bool(embeddings) != bool(labels):
         raise typer.BadParameter("give either SOURCE, or both --embeddings and --labels.")
-    if embeddings and (models or layout):
-        raise typer.BadParameter("--models and --format need photos. Leave them out.")
+    if embeddings and (models or layout or test_set):
+        raise typer.BadParameter("--models, --format and --test-set need photos. Leave them out.")
     from facewright.jobs.clean import clean_source, clean_vectors
 
     settings = _settings(assignments, _FOR_EMBEDDINGS if embeddings else _FOR_PHOTOS)
@@ -124,6 +132,7 @@ def clean(
             models,
             layout=layout,
             overrides=overrides,
+            test_sets=test_set or (),
             settings=settings,
             workers=workers,
         )

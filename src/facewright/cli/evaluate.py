@@ -11,6 +11,7 @@ from facewright.cli.output import AsJson, Models, short, show
 from facewright.destination import new_folder, refuse_unfit
 
 if TYPE_CHECKING:
+    from facewright.data.faceset import FaceSet
     from facewright.evaluation.result import Result
 
 Lines = list[tuple[str, str]]
@@ -21,14 +22,35 @@ Mirrored = Annotated[
     bool,
     typer.Option("--mirrored", help="Each row of E.npy is a face's vector, then its mirror's."),
 ]
+TrainedOn = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SOURCE", help="The model's training data or workspace, to count the overlap."
+    ),
+]
 
 
-def estimate_line(result: "Result", name: str) -> str:
-    """Write a share with its interval, or say why it was not measured."""
-    found = result.estimates[name]
-    if isinstance(found, str):
-        return found
-    return f"{found.value:.2%} ({found.low:.2%} to {found.high:.2%})"
+def training_data(trained_on: str | None) -> "FaceSet | str | None":
+    """Give a workspace's training faces. Anything else is a source."""
+    from facewright.workspace.layout import Workspace
+
+    if not (trained_on and Workspace(Path(trained_on)).exists()):
+        return trained_on
+    from facewright.tasks.results import training_faces
+
+    return training_faces(Workspace.open(Path(trained_on)))
+
+
+def overlap_line(result: "Result", trained_on: str | None) -> tuple[str, str]:
+    """Say how many of the model's training people are in the test set, or why that is unknown."""
+    from facewright.evaluation.result import REMAINING
+    from facewright.reports.benchmarks import remaining_text
+
+    if REMAINING in result.figures:
+        return "Overlap", f"{remaining_text(result)} training people match a test person"
+    if trained_on:
+        return "Overlap", "unknown: too few training people, or the model cannot tell them apart"
+    return "Overlap", "unknown without the model's training data (--trained-on)"
 
 
 def finish(result: "Result", out: Path | None, as_json: bool, lines: Lines) -> None:
@@ -45,14 +67,12 @@ def finish(result: "Result", out: Path | None, as_json: bool, lines: Lines) -> N
         log_result(result)
 
 
-def _lines(result: "Result", titles: dict[str, str]) -> Lines:
-    """Give a line for each estimate that is at one of these names, or just under it."""
-    return [
-        (f"{title} {name[len(prefix) + 1 :]}".strip(), estimate_line(result, name))
-        for prefix, title in titles.items()
-        for name in result.estimates
-        if prefix in (name, name.rpartition("/")[0])
-    ]
+def _lines(result: "Result", trained_on: str | None) -> Lines:
+    from facewright.reports.benchmarks import figure_titles
+    from facewright.reports.fruits import figure_text
+
+    lines = [(title, figure_text(result, name)) for name, title in figure_titles(result).items()]
+    return [*lines, overlap_line(result, trained_on)]
 
 
 def _footer(result: "Result", options: tuple[str, ...]) -> Lines:
@@ -106,6 +126,7 @@ def pairs(
         Path | None, typer.Option(metavar="FILE", help="The photo of each row of E.npy.")
     ] = None,
     mirrored: Mirrored = False,
+    trained_on: TrainedOn = None,
     out: Out = None,
     workers: Workers = None,
     as_json: AsJson = False,
@@ -118,17 +139,22 @@ def pairs(
       facewright evaluate pairs --pairs agedb_30.bin --flip
       facewright evaluate pairs --images rfw/test/data --pairs rfw/test/txts
     """
-    for_images = bool(images or models or flip) or aligned is not None
+    for_images = bool(images or models or flip or trained_on) or aligned is not None
     _check(out, embeddings, bool(paths or mirrored), for_images)
     from facewright.jobs.evaluate_lists import Stored, evaluate_pairs
     from facewright.models.packs import find_pack
 
     model = Stored(embeddings, mirrored, paths) if embeddings else find_pack(models)
-    result = evaluate_pairs(pair_list, model, images, flip=flip, aligned=aligned, workers=workers)
-    groups = [name for name in result.estimates if name.endswith("/accuracy")]
-    titles = {"accuracy": "Accuracy"} | {name: f"  {name.split('/')[1]}" for name in groups}
-    titles |= {"fairness/std": "  their deviation", "tar_at_far": "TAR at FAR"}
-    finish(result, out, as_json, _lines(result, titles) + _footer(result, ("flip",)))
+    result = evaluate_pairs(
+        pair_list,
+        model,
+        images,
+        flip=flip,
+        aligned=aligned,
+        trained_on=training_data(trained_on),
+        workers=workers,
+    )
+    finish(result, out, as_json, _lines(result, trained_on) + _footer(result, ("flip",)))
 
 
 def ijb(
@@ -151,6 +177,7 @@ def ijb(
         Path | None,
         typer.Option(metavar="E.npy", help="Keep the faces' vectors, to score them again."),
     ] = None,
+    trained_on: TrainedOn = None,
     out: Out = None,
     workers: Workers = None,
     as_json: AsJson = False,
@@ -162,7 +189,7 @@ def ijb(
       facewright evaluate ijb --root ijb/IJBC --models model.onnx
       facewright evaluate ijb --root ijb/IJBC --embeddings E.npy --mirrored --no-norm
     """
-    _check(out, embeddings, mirrored, bool(models or save_embeddings))
+    _check(out, embeddings, mirrored, bool(models or save_embeddings or trained_on))
     if out and save_embeddings and save_embeddings.resolve().is_relative_to(out.resolve()):
         raise typer.BadParameter("--save-embeddings must be outside --out, which holds no faces.")
     from facewright.evaluation.config import Pooling
@@ -171,7 +198,13 @@ def ijb(
 
     model = Stored(embeddings, mirrored) if embeddings else find_pack(models)
     pooling = Pooling(flip=flip, norm=norm, detector_score=detector_score)
-    result = evaluate_ijb(root, model, pooling=pooling, save=save_embeddings, workers=workers)
-    titles = {"tar_at_far": "TAR at FAR", "rank": "Rank", "tpir_at_fpir": "TPIR at FPIR"}
+    result = evaluate_ijb(
+        root,
+        model,
+        pooling=pooling,
+        save=save_embeddings,
+        trained_on=training_data(trained_on),
+        workers=workers,
+    )
     options = tuple(Pooling.model_fields)
-    finish(result, out, as_json, _lines(result, titles) + _footer(result, options))
+    finish(result, out, as_json, _lines(result, trained_on) + _footer(result, options))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from facewright.cli.evaluate import Out
+from facewright.cli.evaluate import Out, TrainedOn, overlap_line, training_data
 from facewright.cli.one_shot import Workers
 from facewright.cli.output import AsJson, Models, short, show
 from facewright.destination import new_folder, refuse_inside, refuse_unfit
@@ -69,6 +69,7 @@ def fruits(
     synthetic_masks: Annotated[
         bool, typer.Option("--synthetic-masks", help="Add a subset with drawn masks.")
     ] = False,
+    trained_on: TrainedOn = None,
     out: Out = None,
     models: Models = None,
     workers: Workers = None,
@@ -86,8 +87,10 @@ def fruits(
     if (source is None) == (embeddings is None) or (embeddings is None) != (labels is None):
         raise typer.BadParameter("give SOURCE, or else --embeddings with --labels.")
     settings = _settings(overrides or [], attributes or [], synthetic_masks)
-    if embeddings and (models or settings.evaluate.synthetic_masks):
-        raise typer.BadParameter("--models and --synthetic-masks need photos. Leave them out.")
+    if embeddings and (models or trained_on or settings.evaluate.synthetic_masks):
+        raise typer.BadParameter(
+            "--models, --trained-on and --synthetic-masks need photos. Leave them out."
+        )
     from facewright.jobs.fruits import fruits_of_source, fruits_of_vectors
 
     with ExitStack() as stack:
@@ -100,10 +103,12 @@ def fruits(
         else:
             from facewright.models.packs import find_pack
 
-            found = fruits_of_source(str(source), find_pack(models), settings, workers)
+            pack, training = find_pack(models), training_data(trained_on)
+            found = fruits_of_source(str(source), pack, settings, workers, training)
         if out:
             found.save(folder)
-    show(as_json, found.to_json(), _lines(found) + ([("Written", short(out))] if out else []))
+    lines = [*_lines(found), overlap_line(found.result, trained_on)]
+    show(as_json, found.to_json(), lines + ([("Written", short(out))] if out else []))
     if os.environ.get("MLFLOW_TRACKING_URI"):
         from facewright.lineage.one_shot import log_result
 

@@ -81,12 +81,22 @@ class _Listed(NamedTuple):
     detector_scores: FloatArray | None = None
 
 
-def _find_lists(root: Path) -> tuple[str, dict[str, Path]]:
+def _lists_under(root: Path) -> dict[str, dict[str, Path]]:
     found: dict[str, dict[str, Path]] = {}
     for file in (file for folder in _FOLDERS for file in sorted((root / folder).glob("*"))):
         for role, pattern in _LISTS.items():
             if named := re.fullmatch(f"(ijb[bc])_{pattern}", file.name.lower()):
                 found.setdefault(named[1], {}).setdefault(role, file)
+    return found
+
+
+def holds_ijb(root: Path) -> bool:
+    """Tell whether a folder has any of IJB's lists."""
+    return bool(_lists_under(root))
+
+
+def _find_lists(root: Path) -> tuple[str, dict[str, Path]]:
+    found = _lists_under(root)
     if len(found) != 1:
         raise UserError(
             f"{root}: holds {'the lists of both IJB-B and IJB-C' if found else 'no IJB lists'}. "

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -70,6 +70,11 @@ class Result:
             for name, found in self.estimates.items()
             if name.rpartition("/")[0] == prefix and isinstance(found, Estimate)
         }
+
+    def with_overlap(self, counts: Mapping[str, float]) -> Self:
+        """Add counts of the overlap with training data. Without REMAINING, that is unknown."""
+        unknown = {} if REMAINING in counts else {REMAINING: UNKNOWN}
+        return replace(self, estimates=self.estimates | unknown, figures={**self.figures, **counts})
 
     def _measured(self) -> dict[str, Estimate]:
         return {name: one for name, one in self.estimates.items() if isinstance(one, Estimate)}

@@ -1,6 +1,6 @@
 """Cleans a source, or a file of embeddings, in one round and with nobody held out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,23 +17,27 @@ from facewright.cleaning.decisions import Decisions
 from facewright.cleaning.duplicates import Photos, drop_final_copies
 from facewright.cleaning.group_photos import ingest_and_match
 from facewright.cleaning.ledger import ledger_of_inputs, write_ledger
+from facewright.cleaning.named_overlap import Protected, remove_tested
 from facewright.cleaning.review import Review
+from facewright.data.faceset import FaceSet
 from facewright.data.ids import identity_id
 from facewright.destination import new_folder, refuse_inside, refuse_unfit
 from facewright.export.config import Format
 from facewright.files import write_text
-from facewright.ingest.embeddings import shared_recogniser
+from facewright.ingest.embeddings import embed_faces, shared_recogniser
 from facewright.ingest.unlabelled import without_labels
 from facewright.jobs.checks import checked_listing, checked_review, require_clusters, require_people
 from facewright.jobs.cleaned import KEPT, Cleaned, findings_of, retention_of
 from facewright.jobs.config import CleanSettings
 from facewright.jobs.kept import copy_kept, export_kept
 from facewright.jobs.labels import read_labels
+from facewright.jobs.overlap import list_test_sets, people_of
 from facewright.jobs.vectors import open_vectors, unit_rows
 from facewright.models.packs import find_pack
 from facewright.reports.gallery import Gallery, closest_calls
 from facewright.reports.review_pages import write_review
 from facewright.reports.summary import PRIVATE_REPORT, REVIEW
+from facewright.reports.tested_people import with_tested_people
 from facewright.similarity.order import content_keys
 from facewright.sources.locations import Location, is_address, kind_of, locate
 
@@ -54,8 +58,9 @@ def _decide(
     settings: CleanSettings,
     photos: Photos | None = None,
     recogniser: str | None = None,
+    tested: Protected | None = None,
 ) -> tuple[CastRound, Decisions]:
-    """Give the round, and what is left of it without copies and under the cap."""
+    """Give the round, and what is left of it without copies or test people, and under the cap."""
     overrides, final = review.overrides, settings.deduplicate
     cast = clean_embeddings(
         embeddings,
@@ -68,6 +73,7 @@ def _decide(
     overrides.apply(cast.decisions)  # again, for the chosen faces that were left unverified
     metrics = cast.calibration.metrics()
     decisions = drop_final_copies(embeddings, photos, cast.decisions, final, metrics)
+    decisions = remove_tested(embeddings, decisions, tested, metrics, overrides)
     if final.max_faces:
         keys = photos.face_ids if photos else content_keys(embeddings)
         decisions = cap_identities(decisions, keys, final.max_faces)
@@ -81,6 +87,7 @@ def _write_pages(
     decisions: Decisions,
     review: Review,
     crops: Callable[[IntArray], list[bytes]] | None = None,
+    tested: Sequence[FaceSet] = (),
 ) -> None:
     from facewright.reports.page import render_cleaning  # Matplotlib is slow to import
 
@@ -90,6 +97,7 @@ def _write_pages(
         "settings": result.settings,
     }
     gallery = Gallery(closest_calls(inputs, decisions), crops, [])
+    gallery = with_tested_people(gallery, decisions, tested)
     page = render_cleaning(result.findings, about, result.summary(), gallery)
     write_text(folder / PRIVATE_REPORT, page)
     write_review(folder / REVIEW, gallery, review, inputs, _NEXT_STEP)
@@ -101,6 +109,7 @@ def clean_source(
     models: str | None = None,
     *,
     layout: Format | None = None,
+    test_sets: Sequence[Location] = (),
     overrides: str | Path | None = None,
     settings: CleanSettings | None = None,
     workers: int | None = None,
@@ -109,6 +118,7 @@ def clean_source(
 
     `kept` holds copies of the kept photos or, with a `layout`, an export of their aligned crops.
     `models` names a pack, as `--models` does, and `overrides` a file of a person's choices.
+    The people of the `test_sets` (a .bin, IJB's folder, or a labelled source) are dropped.
     """
     source, out, settings = locate(source, Path()), Path(out), settings or CleanSettings()
     kind_of(source)  # says so if there is none
@@ -120,16 +130,18 @@ def clean_source(
     recogniser = pack.recogniser_fingerprint
     shared_recogniser(pack.recogniser.absolute(), recogniser)  # fails early
     listing = checked_listing(source, out, choices, recogniser, settings.clean)
-    with new_folder(out) as (folder, scratch):
+    sets = list_test_sets(test_sets)
+    with new_folder(out) as (folder, scratch), people_of(sets, pack, workers) as people:
         faces, embeddings = ingest_and_match(
             source, listing, scratch, pack, settings.ingest, _SALT, workers
         )
         if without_labels(listing).any():
             require_clusters(source, faces.column("label"))
         require_people(source, faces.column("label"), recogniser, settings.clean)
-        review = checked_review(choices, faces.manifest)
+        review = checked_review(choices, faces.manifest, [of.manifest for of in people])
+        tested = Protected.of([(embed_faces(of, pack.recogniser, workers), of) for of in people])
         cast, decisions = _decide(
-            embeddings, faces.identities, review, settings, Photos.of(faces), recogniser
+            embeddings, faces.identities, review, settings, Photos.of(faces), recogniser, tested
         )
         attached = attach_attributes(scratch / "manifest.parquet", sheets)
         ledger = ledger_of_inputs(faces.manifest, decisions, review)
@@ -143,7 +155,7 @@ def clean_source(
         # Where the source had no labels, the manifest's are those of clusters.
         given = listing["label"].take(pc.index_in(ledger["path"], listing["path"]))
         write_ledger(folder, ledger.set_column(ledger.column_names.index("label"), "label", given))
-        _write_pages(folder, result, faces.manifest, decisions, review, faces.encoded)
+        _write_pages(folder, result, faces.manifest, decisions, review, faces.encoded, people)
     return result
 
 

@@ -84,25 +84,29 @@ def fruits_of_source(
     pack: "Pack",
     settings: FruitsSettings | None = None,
     workers: int | None = None,
-    trained_on: "FaceSet | None" = None,
+    trained_on: "FaceSet | Location | None" = None,
 ) -> Fruits:
     """Score and time a pack on the labelled photos of a source, and look for `trained_on` there."""
     # Scoring embeddings needs neither OpenCV nor ONNX Runtime.
     from facewright.evaluation.latency import measure_latency
     from facewright.ingest.embeddings import shared_recogniser
+    from facewright.jobs.overlap import training_sample
     from facewright.testsets.listed import list_labelled
     from facewright.testsets.prepared import prepare
-    from facewright.testsets.remaining import with_remaining
+    from facewright.testsets.remaining import count_remaining
     from facewright.testsets.scoring import score_prepared
 
     source, settings = locate(source, Path()), settings or FruitsSettings()
     config, model = settings.evaluate, pack.recogniser
     shared_recogniser(model.absolute(), pack.recogniser_fingerprint)  # fails early
     listed = list_labelled(source, settings.attributes, settings.ingest)
-    with tempfile.TemporaryDirectory() as scratch:
+    with (
+        training_sample(trained_on, pack, workers) as training,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         prepared = prepare("test", listed, pack, Path(scratch, "prepared"), workers)
         result = score_prepared(prepared, model, Pooling(), config, workers)
-        result = with_remaining(result, trained_on, prepared.people, model, workers)
+        result = result.with_overlap(count_remaining(training, prepared.people, model, workers))
         crops = prepared.faces.crops(np.arange(min(len(prepared.faces), config.latency_images)))
     result.about.update(models=Path(pack.name).name)
     return Fruits(result, measure_latency(pack, model, crops, config) if len(crops) else None)
@@ -141,4 +145,4 @@ def fruits_of_vectors(
         result = score_set(tested, unit, settings.evaluate, None)
     reasons = Counter(inputs["reason"].take(tested.rows).drop_null().to_pylist())
     result.figures.update({f"failures/{why}": count for why, count in sorted(reasons.items())})
-    return Fruits(result, None)
+    return Fruits(result.with_overlap({}), None)
