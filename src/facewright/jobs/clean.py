@@ -1,6 +1,7 @@
 """Cleans a source, or a file of embeddings, in one round and with nobody held out."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -129,16 +130,18 @@ def clean_source(
     pack = find_pack(models)
     recogniser = pack.recogniser_fingerprint
     shared_recogniser(pack.recogniser.absolute(), recogniser)  # fails early
-    listing = checked_listing(source, out, choices, recogniser, settings.clean)
-    sets = list_test_sets(test_sets)
-    with new_folder(out) as (folder, scratch), people_of(sets, pack, workers) as people:
+    with ExitStack() as stack:
+        people = stack.enter_context(people_of(list_test_sets(test_sets), pack, workers))
+        manifests = [of.manifest for of in people]
+        listing = checked_listing(source, out, choices, recogniser, settings.clean, manifests)
+        folder, scratch = stack.enter_context(new_folder(out))
         faces, embeddings = ingest_and_match(
             source, listing, scratch, pack, settings.ingest, _SALT, workers
         )
         if without_labels(listing).any():
             require_clusters(source, faces.column("label"))
         require_people(source, faces.column("label"), recogniser, settings.clean)
-        review = checked_review(choices, faces.manifest, [of.manifest for of in people])
+        review = checked_review(choices, faces.manifest, manifests)
         tested = Protected.of([(embed_faces(of, pack.recogniser, workers), of) for of in people])
         cast, decisions = _decide(
             embeddings, faces.identities, review, settings, Photos.of(faces), recogniser, tested

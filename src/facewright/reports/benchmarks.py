@@ -41,7 +41,7 @@ def remaining_text(result: Result) -> str:
 def removed_text(result: Result) -> str:
     """Say what cleaning took out of the dataset for this test set."""
     people, faces = (result.figures[f"overlap/removed_{x}"] for x in ("people", "faces"))
-    return f"{people:,} {'person' if people == 1 else 'people'} and {faces:,} faces in all"
+    return f"{faces:,} faces (whole identities: {people:,})" if faces else "nothing"
 
 
 def result_tables(results: Mapping[str, Result]) -> dict[str, list[list[str]]]:
@@ -76,5 +76,6 @@ def set_lines(name: str, trained: Result, pack: Result) -> list[tuple[str, str]]
     if figure := headline(trained):
         title = figure_titles(trained)[figure]
         text = f"{title}: {figure_text(trained, figure)}; the pack: {figure_text(pack, figure)}"
-    overlap = f"overlap: removed {removed_text(trained)}; still matching: {remaining_text(trained)}"
+    removed, left = removed_text(trained), remaining_text(trained)
+    overlap = f"overlap: removed {removed}; training people who still match: {left}"
     return [(f"Test set {name}", text), ("", overlap)]

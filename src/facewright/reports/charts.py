@@ -30,6 +30,7 @@ def det_chart(curves: Mapping[str, Curve], title: str, across: str = "False matc
         dashes = _DASHES[at % len(_DASHES)]  # or one of two equal curves would hide the other
         axes.step(curve.x, curve.y, where="post", ls=dashes, label=literal(name))
     axes.set_xscale("log")
+    axes.tick_params(axis="x", which="minor", labelsize=6)
     axes.set_xlabel(across, fontsize=9)
     top = min(max(axes.get_ylim()[1], 0.01), 1.02)
     axes.set_ylim(-0.02 * top, top)

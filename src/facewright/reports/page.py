@@ -1,12 +1,10 @@
 """The HTML report: one file that loads nothing from anywhere."""
 
-import base64
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from jinja2 import Template
 
 from facewright import __version__
 from facewright.cleaning.calibration import calibration_note
@@ -15,14 +13,11 @@ from facewright.reports.findings import Findings
 from facewright.reports.meanings import MEANINGS
 from facewright.reports.plots import stage_plots
 from facewright.reports.summary import named_results, summary_lines
+from facewright.reports.templating import page_environment
 from facewright.workspace.settings import flatten
 
 if TYPE_CHECKING:
     from facewright.reports.gallery import Gallery
-
-
-def _data_uri(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _reasons(findings: Mapping[str, Findings]) -> list[str]:
@@ -36,18 +31,10 @@ def _reasons(findings: Mapping[str, Findings]) -> list[str]:
 
 
 def _page(findings: Mapping[str, Findings], about: Mapping[str, Any]) -> Template:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("page_templates")),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = page_environment()
     environment.filters |= {
         "array": np.array,
         "calibration_note": calibration_note,
-        "data_uri": _data_uri,
-        "number": "{:,.0f}".format,
         "percent": lambda share: "" if share is None else f"{share:.2%}",
         "removed_text": removed_text,
         "words": lambda name: name.replace("_", " "),

@@ -1,5 +1,6 @@
 """The settings of a named test set."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -19,14 +20,16 @@ _OPTIONS: dict[Kind, set[str]] = {
 _Place = Annotated[str, Field(min_length=1)]
 
 
-def _not_reserved(name: str) -> str:
+def _usable(name: str) -> str:
+    # Lower case, as a name is also a folder's, and some file systems ignore case.
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
+        raise ValueError("a name is a lower-case letter, and up to 39 more, digits, _ or -")
     if name == HELD_OUT:
         raise ValueError("that name stands for the workspace's own test people. Choose another")
     return name
 
 
-# Lower case, as a name is also a folder's, and some file systems ignore case.
-SetName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$"), AfterValidator(_not_reserved)]
+SetName = Annotated[str, AfterValidator(_usable)]
 
 
 class SetConfig(Config):

@@ -98,7 +98,7 @@ def check_settings(
 
 
 def _explain(problem: ErrorDetails, overrides: list[str], resolved: Collection[str]) -> str:
-    key, value = ".".join(map(str, problem["loc"])), problem["input"]
+    key, value = ".".join(map(str, problem["loc"])).removesuffix(".[key]"), problem["input"]
     given = any(override.lstrip("+").startswith((f"{key}=", f"{key}.")) for override in overrides)
     place = "resolved.yaml" if key in resolved else "command line" if given else "conf/config.yaml"
     if problem["type"] != "extra_forbidden":
