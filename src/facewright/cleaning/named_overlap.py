@@ -44,7 +44,7 @@ def remove_tested(
     overrides: Overrides = NO_OVERRIDES,
 ) -> Decisions:
     """Drop the identities, and then the single faces, that match a test person."""
-    if tested is None or not (usable := tested.embeddings.any(axis=1)).any():
+    if tested is None or not (usable := np.asarray(tested.embeddings.any(axis=1))).any():
         return decisions
     same_person, same_identity, same_face = overlap_thresholds(calibration_metrics)
     revised = decisions.copy()

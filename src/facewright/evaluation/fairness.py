@@ -26,9 +26,10 @@ def disparities(
 
     # Resampled groups always differ, so their percentiles alone would never admit equality.
     # The low end is at most the least disparity that the groups' own intervals allow.
-    meeting = np.linspace(*sorted([highs.min(), lows.max()]), _MEETING_POINTS)
+    first, last = sorted([highs.min(), lows.max()])
+    meeting = np.linspace(first, last, _MEETING_POINTS)
     closest = meeting[:, None].clip(lows, highs)
-    one_at_its_worst = np.where(np.eye(len(groups), dtype=np.bool_), highs, values)
+    one_at_its_worst = np.asarray(np.where(np.eye(len(groups), dtype=np.bool_), highs, values))
     std = spread_estimate(values.std(), replicates.std(axis=0), people, confidence, (0, 0.5))
     std = replace(
         std,

@@ -162,7 +162,7 @@ def _numbering(root: Path, ids: list[NDArray[np.integer]]) -> NDArray[np.int32]:
     used = np.zeros(highest + 1, np.bool_)
     for one in ids:
         used[one] = True
-    return used.cumsum(dtype=np.int32) - 1
+    return np.asarray(used.cumsum(dtype=np.int32) - 1)
 
 
 def _subjects(files: list[Path], tables: list[pa.Table], place: NDArray[np.int32]) -> IntArray:

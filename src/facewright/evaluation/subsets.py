@@ -35,7 +35,7 @@ class Subset:
     @property
     def left(self) -> BoolArray:
         """The faces that `between` was given as such."""
-        return self.kinds % 2 == 1
+        return np.asarray(self.kinds % 2 == 1)
 
     def matrix(self, rows: IntArray, columns: IntArray) -> BoolArray:
         """Say which pairs of these faces belong."""

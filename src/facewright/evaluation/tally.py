@@ -51,7 +51,8 @@ class Tally:
         """Give a score that somewhat more pairs exceed than the highest FMR allows."""
         if self._pairs <= _PAIRS_WITHOUT_PILOT:
             return np.float32(-np.inf)
-        faces = np.flatnonzero(self.subset.table.any(axis=1)[self.subset.kinds] & present)
+        paired = np.asarray(self.subset.table.any(axis=1))
+        faces = np.flatnonzero(paired[self.subset.kinds] & present)
         if not len(faces):
             return np.float32(-np.inf)
         rows, columns = np.random.default_rng(0).choice(faces, (2, _PILOT_FACES))

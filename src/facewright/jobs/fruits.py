@@ -57,7 +57,7 @@ class Fruits:
 
     def to_json(self) -> dict[str, Any]:
         """Give what `--json` prints."""
-        always = {"fnmr_at_fmr": {}, "fairness": {}, "latency": None}
+        always: dict[str, Any] = {"fnmr_at_fmr": {}, "fairness": {}, "latency": None}
         return (
             always
             | self.timed().to_json()
