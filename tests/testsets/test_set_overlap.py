@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from facewright.cleaning.cast import clean_embeddings
 from facewright.cleaning.config import CleanConfig, PaperConfig
+from facewright.cleaning.contest import FinishedRound
 from facewright.cleaning.decisions import Reason
 from facewright.cleaning.ledger import read_ledger
 from facewright.cleaning.named_overlap import Protected, remove_tested
@@ -49,6 +50,15 @@ def test_test_people_go_however_few_their_photos(paper):
     assert np.array_equal(after.compared_with[removed], labels[removed] + 1000)
     if paper:
         assert np.allclose(after.thresholds[removed], 0.7)
+
+
+def test_a_student_is_not_shown_a_test_person(orl_faces, orl_embeddings):
+    labels, roles = orl_faces.identities, np.zeros(len(orl_faces), np.int64)
+    cast = clean_embeddings(orl_embeddings, labels, CleanConfig())
+    tested = Protected(orl_embeddings[:1], np.array([7]))
+    found = cast.decisions, cast.calibration.metrics()
+    last = FinishedRound(orl_faces, roles, orl_embeddings, *found, tested=tested)
+    assert np.array_equal(last.apart.verified, cast.decisions.verified & (labels != labels[0]))
 
 
 @pytest.fixture
