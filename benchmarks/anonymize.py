@@ -12,21 +12,23 @@ import argparse
 import csv
 import json
 import os
-import resource
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 from typing import Any, NamedTuple
 
 import av
 import cv2
 import numpy as np
+import pyarrow.parquet as pq
 from scipy.interpolate import interp1d
 
 from facewright.anonymize.painters import FILL
+from facewright.cleaning.stored import FILE
+from facewright.ingest.embeddings import load_embeddings
 
 _COVERED, _TOLERANCE, _LEAST_HEIGHT = 0.9, 12, 20
 _TRUTH = Path(__file__).with_name("anonymize_boxes.json")
@@ -40,20 +42,33 @@ class Tool(NamedTuple):
     grey: int
     env: dict[str, str]
 
-    def run(self, source: Path, out: Path) -> tuple[float, float]:
-        """Give the seconds that it took, on the clock and of CPU."""
+    def run(self, source: Path, out: Path) -> tuple[float, float, float]:
+        """Give the seconds that it took, on the clock and of CPU, and its peak megabytes."""
         command = [{"IN": source, "OUT": out}.get(word, word) for word in self.command]
-        before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-        done = subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True)
-        seconds, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-        if done.returncode:
-            sys.exit(f"{self.name} failed on {source}:\n{done.stderr}")
-        return seconds, sum(after[:2]) - sum(before[:2])
+        started, pipes = time.perf_counter(), {"stdout": PIPE, "stderr": STDOUT}
+        with Popen(command, env=os.environ | self.env, text=True, **pipes) as process:
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{self.name} failed on {source}:\n{output}")
+        return time.perf_counter() - started, sum(usage[:2]), usage.ru_maxrss / 1024
 
 
 def pictures(file: Path) -> Iterator[Any]:
     with av.open(str(file)) as container:
         yield from (frame.to_ndarray(format="rgb24") for frame in container.decode(video=0))
+
+
+def as_video(gif: Path, file: Path) -> Path:
+    """Copy a GIF without loss, as deface takes one for a photo and fails."""
+    with av.open(str(file), "w") as out:
+        stream = out.add_stream("ffv1", 12)
+        stream.height, stream.width = next(pictures(gif)).shape[:2]
+        stream.pix_fmt = "bgr0"
+        for image in pictures(gif):
+            out.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        out.mux(stream.encode(None))
+    return file
 
 
 def judge(source: Path, out: Path, grey: int, truth: list[Any]) -> tuple[int, int, float]:
@@ -128,13 +143,28 @@ def street(lfw: Path, file: Path, frames: int) -> list[Any]:
     return truth
 
 
+def consent(embedded: Path) -> None:
+    """Print how often one reference photo lets through its own person, and a stranger."""
+    vectors, recogniser = load_embeddings(embedded)
+    people = np.unique(pq.read_table(embedded / "faces.parquet")["label"], return_inverse=True)[1]
+    later = np.triu(np.ones((len(people),) * 2, bool), 1)
+    same = people[:, None] == people
+    passes = vectors @ vectors.T >= json.loads(FILE.read_bytes())[recogniser]["labels"]["neighbour"]
+    print(f"One reference photo lets through {passes[later & same].mean():.1%} of its person's")
+    print(f"other photos, and {passes[later & ~same].mean():.3%} of other people's")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--peers", type=Path, required=True, help="where deface is installed")
     parser.add_argument("--only", choices=["crowds", "videos", "speed"])
-    parser.add_argument("--frames", type=int, default=300, help="of the 720p clip")
+    parser.add_argument("--frames", type=int, default=150, help="of the 720p clip")
+    parser.add_argument("--embedded", type=Path, help="what `embed --models offline` wrote for LFW")
     arguments = parser.parse_args()
+    if arguments.embedded:
+        consent(arguments.embedded)
+        return
     ours = [sys.executable, "-m", "facewright", "anonymize", "IN", "OUT"]
     centerface = str(arguments.peers / "deface" / "centerface.onnx")
     theirs = [sys.executable, "-m", "deface.deface", "IN", "-o", "OUT", "--replacewith", "solid"]
@@ -156,13 +186,16 @@ def main() -> None:
                 print(f"{source.name}: {sum(map(len, truth))} faces in {len(truth)} frames")
                 for tool in rivals if part == "speed" else [offline, *rivals]:
                     out = Path(scratch) / ("out.png" if part == "crowds" else "out.mp4")
-                    seconds, cpu = tool.run(source, out)
+                    given = source
+                    if tool.name == "deface" and source.suffix == ".gif":
+                        given = as_video(source, Path(scratch) / "gif.mkv")
+                    seconds, cpu, peak = tool.run(given, out)
                     faces, frames, painted = judge(source, out, tool.grey, truth)
                     out.unlink()
                     print(
                         f"  {tool.name:25} {faces:3} faces exposed, in {frames:3} frames; "
                         f"{painted:5.1%} painted; {seconds:5.1f} s, {cpu:5.1f} s of CPU; "
-                        f"{len(truth) / seconds:5.1f} frames/s",
+                        f"{len(truth) / seconds:5.1f} frames/s; {peak:.0f} MB",
                         flush=True,
                     )
 

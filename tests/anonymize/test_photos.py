@@ -52,9 +52,11 @@ def test_faces_are_covered_whichever_way_up_the_photo_is(studio, run, tmp_path, 
     assert (out == FILL).all(axis=2).mean() < 0.8
 
 
-def test_a_face_partly_outside_the_photo_is_covered(studio, run, tmp_path):
-    run(save(tmp_path / "in.png", studio.picture((0, -24, 10), BEN)), tmp_path / "out.png")
-    assert studio.is_filled(load(tmp_path / "out.png"), -24, 10)
+@pytest.mark.parametrize("left", [-24, -46, 194])
+def test_a_face_partly_outside_the_photo_is_covered(studio, run, tmp_path, left):
+    image = studio.picture((0, left, 10), (4, 80, 16))
+    run(save(tmp_path / "in.png", image), tmp_path / "out.png")
+    assert studio.is_filled(load(tmp_path / "out.png"), left, 10)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])

@@ -10,6 +10,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
+from av.video.reformatter import Interpolation, VideoReformatter
 
 from facewright.arrays import Image
 from facewright.errors import UserError
@@ -21,6 +22,8 @@ VIDEO_SUFFIXES = frozenset(
 MOST_FRAME_PIXELS = 8192 * 4320
 # FFmpeg also reads playlists, which would have it open other files and addresses.
 _READING = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,gif,asf,flv,ogg"}
+EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+"""For frames that are written again, which the fast conversion would darken."""
 _USUAL_RATE = Fraction(25)
 
 
@@ -62,7 +65,8 @@ class Clip:
         first, last, size_wh = 0, None, (0, 0)
         usual = max(round(1 / self.rate / self.time_base), 1)
         # One for all frames: setting it up takes longer than a conversion.
-        converter = av.video.reformatter.VideoReformatter()
+        converter = VideoReformatter()
+        quality = EXACT if on_sound else Interpolation.BILINEAR
         for packet in self.container.demux(self.video, *(self.sounds if on_sound else ())):
             if on_sound and packet.stream.type == "audio":
                 on_sound(packet)
@@ -76,7 +80,9 @@ class Clip:
                 elif pts is None or pts <= last:
                     pts = last + (usual if pts is None else 1)
                 stored.pts = last = pts
-                rgb = converter.reformat(stored, *size_wh, "rgb24").to_ndarray()
+                rgb = converter.reformat(
+                    stored, *size_wh, "rgb24", interpolation=quality
+                ).to_ndarray()
                 # A copy: the decoder may build its next frame on this one's memory.
                 image = np.rot90(rgb, turns).astype(np.uint8, order="C")
                 yield Frame(image, float((pts - first) * self.time_base), stored, turns)

@@ -10,9 +10,9 @@ import numpy as np
 import PIL.Image
 from av.container import OutputContainer
 from av.sidedata.sidedata import Type
-from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
-from facewright.anonymize.clip import Clip, Frame
+from facewright.anonymize.clip import EXACT, Clip, Frame
 from facewright.arrays import Image
 from facewright.errors import UserError
 
@@ -40,7 +40,6 @@ _OPTIONS = {
     "libvpx-vp9": {"crf": "24", "b": "0", "deadline": "realtime", "cpu-used": "6"},
 }
 _SAMPLE_RATE = 48_000
-_ROUNDED = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
 
 
 class _Pictures:
@@ -82,7 +81,7 @@ class _Pictures:
                 rgb,
                 format=codec.pix_fmt,
                 dst_color_range=codec.color_range,
-                interpolation=_ROUNDED,
+                interpolation=EXACT,
             )
         ticks = self._source_base / self._base
         picture.pts, picture.time_base = round((frame.stored.pts or 0) * ticks), self._base

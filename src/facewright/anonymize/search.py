@@ -2,6 +2,7 @@
 
 import cmath
 from collections.abc import Iterable
+from dataclasses import replace
 from math import ceil, pi
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from facewright.models.pyramid import Pyramid
 
 _SAME_FACE, _PART_OF_FACE, _AROUND = 0.35, 0.7, 2.5
 _CROWD, _CROWD_REACH, _CROWD_RATIO = 3, 4, 2  # so many faces, within so many sizes, so unequal
+_SIDE_SHARE = 0.3
 _TILT, _TILTED_SIZE = 0.6, 1.4
 _DETAIL = 24  # a resampled view keeps this many pixels of the smallest face
 _NEAR_FACE, _NEAR_VIEW = 40, 96
@@ -73,6 +75,21 @@ def _scan_turned(
     return _scan_view(scanner, pyramid, complex(*sides) / 2, step, size_wh, smallest, least)
 
 
+def _scan_sides(scanner: Scanner, pyramid: Pyramid, smallest: float) -> list[Face]:
+    """Find faces that the left or right edge halves: beside their mirror image they are whole."""
+    step = max(smallest / _DETAIL, 1)
+    width = ceil(min(pyramid.width, pyramid.height) * _SIDE_SHARE / step)
+    faces = []
+    for edge, half in ((0, 1), (pyramid.width, -1)):
+        start = edge if half > 0 else edge - width * step
+        strip = pyramid.view(complex(start), step, width, ceil(pyramid.height / step))
+        whole = Pyramid(np.hstack([strip[:, ::-1], strip][::half]))
+        for face in scanner.scan(whole, smallest / step, (scanner.least + scanner.sure) / 2):
+            if abs(centre(face).real - width) < face.size / 4:
+                faces.append(face.shifted(-width, 0).scaled(step).shifted(edge, 0))
+    return faces
+
+
 def is_among(face: Face, others: list[Face]) -> bool:
     """Say whether a face is one of the others, found again."""
     boxes = np.array([other.box_xyxy for other in others]).reshape(-1, 4)
@@ -113,6 +130,9 @@ def find_faces(
         faces += new
         if len(new) > len(known):
             faces += _scan_turned(scanner, pyramid, angle, smallest, scanner.least)
+    if turned:
+        # Anything mirrored looks a little like a face, so these count only as doubtful.
+        faces += [replace(f, score=scanner.least) for f in _scan_sides(scanner, pyramid, turned)]
     return _distinct(faces, scanner.sure)
 
 
@@ -135,8 +155,8 @@ def with_hidden_faces(scanner: Scanner, pyramid: Pyramid, found: list[Found]) ->
     for angle in (_TILT, -_TILT):
         more += _scan_turned(scanner, pyramid, angle, smallest * _TILTED_SIZE, scanner.least)
     sure = [face for face, sure in found if sure]
-    faces += [f for f in more if _in_crowd(f, middles, sizes) and not is_among(f, sure)]
-    return _distinct(faces, scanner.sure)
+    more = [f for f in more if _in_crowd(f, middles, sizes) and not is_among(f, sure)]
+    return _distinct(faces + more, scanner.sure)
 
 
 def find_near(scanner: Scanner, pyramid: Pyramid, last: Face) -> Found | None:

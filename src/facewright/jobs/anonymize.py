@@ -72,10 +72,10 @@ def _attempt(setup: Setup, source: Path, out: Path, threads: int, task: Task) ->
 
 
 def _attempt_all(
-    setup: Setup, source: Path, out: Path, tasks: list[Task], workers: int
+    setup: Setup, source: Path, out: Path, tasks: list[Task], workers: int | None
 ) -> Iterator[tuple[Task, Outcome]]:
     """Spread photos over processes, and each video's frames over threads."""
-    attempt = partial(_attempt, setup, source.absolute(), out.absolute(), workers)
+    attempt = partial(_attempt, setup, source.absolute(), out.absolute(), workers or cores())
     photos = [task for task in tasks if task.kind == "photo"]
     with progress("Hiding faces", len(photos), "photos") as advance:
         for task, outcome in zip(photos, map_chunks(attempt, photos, workers), strict=True):
@@ -117,7 +117,6 @@ def anonymize(
         Path(calibration) if calibration else None,
         allow_no_face,
     )
-    workers = workers or cores()
     if source.is_dir():
         with new_folder(out) as (folder, _):
             files = dict(_attempt_all(setup, source, folder, tasks, workers))

@@ -36,17 +36,21 @@ class Scrfd:
 
     def search(self, pyramid: Pyramid) -> Iterator[tuple[list[Face], float]]:
         """Yield every face at once: the sizes compete for each face, so none can be skipped."""
-        found = [part for size in self._sizes_wh for part in self._detect(pyramid.image, *size)]
+        yield self.detect(pyramid.image), 0
+
+    def detect(self, image: Image, least: float = _SCORE) -> list[Face]:
+        """Run the network on an image fitted into each input size."""
+        found = [part for size in self._sizes_wh for part in self._detect(image, *size, least)]
         boxes, landmarks, scores = map(np.concatenate, zip(*found, strict=True))
         # InsightFace counts a box's last row and column as inside it.
         kept = suppress(boxes + np.array([0, 0, 1, 1], np.float32), scores, _OVERLAP)
-        yield [Face(boxes[i], landmarks[i], float(scores[i])) for i in kept], 0
+        return [Face(boxes[i], landmarks[i], float(scores[i])) for i in kept]
 
     def refine(self, pyramid: Pyramid, face: Face) -> Face:
         """Keep the landmarks: InsightFace's recognisers were trained on crops placed by them."""
         return face
 
-    def _detect(self, image: Image, width: int, height: int) -> Iterator[_Candidates]:
+    def _detect(self, image: Image, width: int, height: int, least: float) -> Iterator[_Candidates]:
         """Give each stride's confident anchors, with the photo fitted into this input size."""
         ratio = image.shape[0] / image.shape[1]
         if ratio > height / width:
@@ -65,7 +69,7 @@ class Scrfd:
                     outputs[level :: len(self._strides)], _OUTPUT_WIDTHS, strict=True
                 )
             )
-            (confident,) = np.nonzero(scores[:, 0] >= _SCORE)
+            (confident,) = np.nonzero(scores[:, 0] >= least)
             cells = confident // self._anchors
             centres = np.stack([cells % across, cells // across], axis=1).astype(np.float32)
             boxes = np.hstack([centres - sides[confident, :2], centres + sides[confident, 2:]])

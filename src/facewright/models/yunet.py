@@ -40,7 +40,7 @@ class Yunet:
             found = []
             for (top, height), (left, width) in product(*spans):
                 tile = shrunk[top : top + height, left : left + width]
-                found += [face.shifted(left, top) for face in self._detect(tile)]
+                found += [face.shifted(left, top) for face in self.detect(tile)]
             # Where tiles overlap, the whole face is larger than the part cut off by an edge.
             for face in sorted(found, key=lambda face: -face.size):
                 is_clear = step == 1 or face.size >= _CLEAR_SIZE
@@ -48,13 +48,14 @@ class Yunet:
                     faces.append(face.scaled(step))
             yield faces, _CLEAR_SIZE * 4 / 3 * step
 
-    def _detect(self, image: Image) -> list[Face]:
+    def detect(self, image: Image, least: float = _SCORE) -> list[Face]:
+        """Run the network once, on an image as it is."""
         height, width = image.shape[:2]
         padded = np.pad(image, ((0, -height % _STRIDES[-1]), (0, -width % _STRIDES[-1]), (0, 0)))
         bgr = padded.transpose(2, 0, 1)[None, ::-1].astype(np.float32, order="C")
         outputs = self._session.run(_OUTPUTS, {self._input: bgr})
         decoded = [
-            _decode(stride, padded.shape[1] // stride, *outputs[4 * index : 4 * index + 4])
+            _decode(stride, padded.shape[1] // stride, least, *outputs[4 * index : 4 * index + 4])
             for index, stride in enumerate(_STRIDES)
         ]
         boxes, landmarks, scores = map(np.concatenate, zip(*decoded, strict=True))
@@ -70,17 +71,23 @@ class Yunet:
             face.box_xyxy.reshape(2, 2).mean(axis=0) - step * _OVERVIEW / 2
         ).tolist()
         view = pyramid.view(complex(left, top), step, _OVERVIEW, _OVERVIEW)
-        again = [seen.scaled(step).shifted(left, top) for seen in self._detect(view)]
+        again = [seen.scaled(step).shifted(left, top) for seen in self.detect(view)]
         same = [seen for seen in again if overlaps(face.box_xyxy, seen.box_xyxy[None])[0] > 0.5]
         return Face(face.box_xyxy, same[0].landmarks, face.score) if same else face
 
 
 def _decode(
-    stride: int, columns: int, cls: FloatArray, obj: FloatArray, box: FloatArray, points: FloatArray
+    stride: int,
+    columns: int,
+    least: float,
+    cls: FloatArray,
+    obj: FloatArray,
+    box: FloatArray,
+    points: FloatArray,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Turn the confident cells of one feature map into boxes, landmarks and scores."""
     scores = np.sqrt(cls.clip(0, 1) * obj.clip(0, 1)).ravel()
-    (cells,) = np.nonzero(scores >= _SCORE)
+    (cells,) = np.nonzero(scores >= least)
     corners = np.stack([cells % columns, cells // columns], axis=1).astype(np.float32)
     box = box.reshape(-1, 4)[cells]
     centres, halves = corners + box[:, :2], np.exp(box[:, 2:]) / 2
