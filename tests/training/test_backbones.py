@@ -8,6 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from facewright.models.embed import Recogniser
 from facewright.models.gradients import to_torch
+from facewright.models.networks.prelu import PReLU
 from facewright.models.packs import find_pack
 from facewright.training.backbones import build_backbone
 from facewright.training.batches import to_images
@@ -71,6 +72,22 @@ def test_every_family_trains_and_gives_the_same_embeddings_everywhere(
         teacher(images[:2]).square().sum().backward()
     tunable = sum(tensor.numel() for tensor in teacher.parameters() if tensor.grad.any())
     assert tunable > 0.97 * sum(tensor.numel() for tensor in weights)
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_prelu_has_the_gradients_of_torchs(half):
+    with seeded(0):
+        slopes, (start, pull) = torch.randn(5), torch.randn(2, 3, 5, 4, 4)
+    start[0, :, 0] = 0
+    found = []
+    for layer in (PReLU(5), torch.nn.PReLU(5)):
+        layer.weight.data.copy_(slopes)
+        features = start.to(torch.bfloat16 if half else torch.float, copy=True).requires_grad_()
+        with torch.autocast("cpu", enabled=half):
+            result = layer(features)
+        (result * pull).sum().backward()
+        found.append((result, features.grad, layer.weight.grad))
+    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8), (1, 5)])

@@ -12,6 +12,8 @@ import torch.nn.functional as F
 from onnx import TensorProto, numpy_helper
 from torch import Tensor
 
+from facewright.models.networks.prelu import prelu
+
 Ints = Sequence[int]
 _TYPES: dict[int, torch.dtype] = {TensorProto.FLOAT: torch.float32, TensorProto.INT64: torch.int64}
 
@@ -189,7 +191,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Mul": torch.mul,
     "Pad": _pad,
     "Pow": torch.pow,
-    "PRelu": lambda x, slope: F.prelu(x, slope.flatten().to(x.dtype)),
+    "PRelu": lambda x, slope: prelu(x, slope.flatten()),
     "ReduceL2": _reduce(torch.linalg.vector_norm),
     "ReduceMean": _reduce(torch.mean),
     "Relu": F.relu,

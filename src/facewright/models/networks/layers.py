@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from facewright.arrays import CROP_SIZE
+from facewright.models.networks.prelu import PReLU
 
 LAST_SIZE = CROP_SIZE // 16
 """The side of the last feature map."""
@@ -44,7 +45,7 @@ def global_depthwise(channels: int, dim: int) -> list[nn.Module]:
     """Give MobileFaceNet's ending, which weighs each place where average pooling would not."""
     return [
         *conv(channels, 512, 1),
-        nn.PReLU(512),
+        PReLU(512),
         *conv(512, 512, LAST_SIZE, groups=512, padded=False),
         *embedding(512, dim),
     ]

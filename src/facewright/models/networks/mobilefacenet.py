@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from torch import nn
 
 from facewright.models.networks.layers import Residual, conv, global_depthwise
+from facewright.models.networks.prelu import PReLU
 
 
 def _bottleneck(inputs: int, hidden: int, outputs: int, stride: int) -> list[nn.Module]:
     return [
         *conv(inputs, hidden, 1),
-        nn.PReLU(hidden),
+        PReLU(hidden),
         *conv(hidden, hidden, 3, stride, groups=hidden),
-        nn.PReLU(hidden),
+        PReLU(hidden),
         *conv(hidden, outputs, 1),
     ]
 
@@ -29,8 +30,8 @@ def mobilefacenet(depths: Sequence[int], width: int, dim: int) -> nn.Module:
     first, second, third, fourth = depths
     return nn.Sequential(
         *conv(3, width, 3, stride=2),
-        nn.PReLU(width),
-        *(_stage(width, 128, first) or [*conv(width, width, 3, groups=64), nn.PReLU(width)]),
+        PReLU(width),
+        *(_stage(width, 128, first) or [*conv(width, width, 3, groups=64), PReLU(width)]),
         *_bottleneck(width, 128, width, stride=2),
         *_stage(width, 128, second),
         *_bottleneck(width, 256, 2 * width, stride=2),
