@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 import facewright
+from facewright.cluster.job import Attempt
 from facewright.cluster.launch import launch
+from facewright.cluster.stores import Disk
 from facewright.errors import UserError
 from facewright.workspace.one_shot_settings import one_shot_settings
 
@@ -54,10 +56,25 @@ def test_a_command_that_is_missing_or_fails_is_not_retried(refusal):
     assert "node 0 ended with code 1" in refusal(**one_host, command=("false",))
 
 
+def test_a_copy_of_the_workspace_leaves_a_running_job_alone(
+    work, site, refusal, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("facewright.cluster.launch._RENEW_SECONDS", 0.2)
+    theirs = Attempt(Disk(tmp_path / "remote/training/owner/jobs/teacher-2/other/attempts/1"))
+    theirs.renew()
+    compute = {"launcher": "command", "hosts": ("a",), "command": ("false",)}
+    with monkeypatch.context() as while_waiting:
+        while_waiting.setattr(time, "sleep", lambda _: theirs.renew())
+        with pytest.raises(UserError, match="a copy of this workspace is training"):
+            launch(work(), tmp_path / "out", site(str(tmp_path / "remote"), **compute))
+    assert theirs.store.read("lease")
+    assert "No node joined" in refusal(**compute)  # a lease that nobody renews is no obstacle
+
+
 def test_a_node_with_other_code_says_so(refusal, tmp_path):
     other = tmp_path / "other/facewright"
     shutil.copytree(Path(facewright.__file__).parent, other)
-    with (other / "training/margin.py").open("a") as file:
+    with (other / "models/networks/micro.py").open("a") as file:
         file.write("CHANGED = True\n")
     message = refusal(
         launcher="command", hosts=("a",), command=("env", f"PYTHONPATH={other.parent}")
@@ -102,8 +119,6 @@ def test_killing_the_launcher_s_whole_group_cancels_a_queued_job(slurm, started,
 
 def test_a_node_leaves_when_its_lease_is_no_longer_renewed(tmp_path, monkeypatch):
     from facewright.cluster import agent
-    from facewright.cluster.job import Attempt
-    from facewright.cluster.stores import Disk
 
     monkeypatch.setattr(agent, "LEASE_SECONDS", 0.5)
     monkeypatch.setattr(agent, "_POLL_SECONDS", 0.01)

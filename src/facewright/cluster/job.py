@@ -25,7 +25,7 @@ def code_version() -> str:
     """Give the version, with a hash that tells two checkouts of it apart."""
     package, digest = Path(__file__).parents[1], hashlib.sha256()
     for part in _RUN_ON_NODES:
-        for file in sorted((package / part).glob("*.py")):
+        for file in sorted((package / part).rglob("*.py")):
             digest.update(file.read_bytes())
     return f"{__version__}+{digest.hexdigest()[:8]}"
 

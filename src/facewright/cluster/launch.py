@@ -23,7 +23,7 @@ from facewright.training.loop import Log
 
 CHECKPOINTS = "checkpoints"
 _POLL_SECONDS = 0.5
-_RENEW_SECONDS = 10
+_RENEW_SECONDS = 4
 _LEAVE_SECONDS = 30
 
 
@@ -125,9 +125,26 @@ def _let_leave(watch: Watch) -> None:
         time.sleep(_POLL_SECONDS / 5)
 
 
+def _refuse_if_in_use(jobs: Store) -> None:
+    """Copies of a workspace share one place, where a second job would delete the first one's files.
+
+    A killed launcher leaves its lease behind, so only one that changes is alive.
+    """
+    leases = {name: jobs.read(name) for name in jobs.names() if name.endswith("/lease")}
+    if leases:
+        time.sleep(3 * _RENEW_SECONDS)
+    if any(jobs.read(name) not in (lease, None) for name, lease in leases.items()):
+        raise UserError(
+            f"{jobs.url}: a copy of this workspace is training there now. Wait for it, or give "
+            "this one another storage.remote."
+        )
+
+
 def _remote_home(site: Site) -> Store:
     """Give a job's place on the remote, and drop what it left there under other keys."""
-    jobs = remote_of(site.remote, site.owner) / "jobs" / site.name.replace("@", "-")
+    every_job = remote_of(site.remote, site.owner) / "jobs"
+    _refuse_if_in_use(every_job)
+    jobs = every_job / site.name.replace("@", "-")
     for key in {name.partition("/")[0] for name in jobs.names()} - {site.key}:
         (jobs / key).clear()
     return jobs / site.key
