@@ -21,6 +21,7 @@ from planted_noise import Pool, open_pool, pool_parser
 from facewright.arrays import Embeddings, IntArray
 from facewright.cleaning.cast import clean_embeddings
 from facewright.cleaning.config import MIN_FACES, CleanConfig
+from facewright.cluster.config import ComputeConfig
 from facewright.data.faceset import FaceSet
 from facewright.demo.planting import plant
 from facewright.evaluation.pair_lists import read_pair_list
@@ -77,7 +78,7 @@ def train(faces: FaceSet, run: str, settings: list[str], model: Path) -> None:
 
     given = {"backbone": "micro"} | dict(setting.split("=") for setting in settings)
     length = {"steps": NOISE_STEPS} if run in ("noisy", "cleaned") else {}
-    automatic = choose_training("train", given, len(faces), on_cluster=False)
+    automatic = choose_training("train", given, len(faces), ComputeConfig())
     config = TrainConfig.model_validate(automatic | length | given)
     metrics = train_recogniser(faces, Path(), model, config)
     if os.environ.get("RANK", "0") == "0":

@@ -27,7 +27,7 @@ def require_remote(remote: str | None) -> str:
 
 class ComputeConfig(Config):
     device: DeviceChoice = "auto"
-    """For all but training: `auto`, `cpu`, or `cuda`, which is an error without a GPU."""
+    """Where this machine runs models: `auto`, `cpu`, or `cuda`, an error without a GPU."""
     workers: int | None = Field(default=None, ge=1)
     """Processes for detection, embedding and generation; null for one per core, or 4 per GPU."""
     retries: int = Field(default=2, ge=0)

@@ -18,6 +18,7 @@ from facewright.cluster.config import Site, require_remote
 from facewright.cluster.launch import CHECKPOINTS, launch
 from facewright.data.faceset import FaceSet
 from facewright.destination import refuse_inside, refuse_to_overwrite
+from facewright.device import chosen_device, on_device
 from facewright.errors import UserError
 from facewright.files import remove_partials, write_text
 from facewright.ingest.config import IngestConfig
@@ -89,17 +90,17 @@ def _ingest(
 
 
 def _settle(settings: TrainSettings, faces: int, folder: Path) -> TrainConfig:
-    """Choose what was left open, once: the run may be resumed on other hardware."""
+    """Choose what was left open. A run that resumes on other hardware changes only its device."""
     file, given = folder / "chosen.json", settings.train.model_dump(exclude_unset=True)
+    chosen = choose_training("train", given, faces, settings.compute)
     if not file.exists():
         if folder.parent.exists():
             print(
                 "  The unfinished run here had other faces or settings. Starting from step 0.",
                 file=sys.stderr,
             )
-        on_cluster = settings.compute.launcher != "local"
-        write_text(file, json.dumps(choose_training("train", given, faces, on_cluster)))
-    return TrainConfig.model_validate(json.loads(file.read_text()) | given)
+        write_text(file, json.dumps({key: chosen[key] for key in chosen.keys() - FREE_TO_CHANGE}))
+    return TrainConfig.model_validate(chosen | json.loads(file.read_text()) | given)
 
 
 def _train(
@@ -146,7 +147,8 @@ def train_source(
     """
     source, out, settings = locate(source, Path()), Path(out), settings or TrainSettings()
     state, workers = out / UNFINISHED, workers or settings.compute.workers
-    with join("cpu") as ranks, ExitStack() as held:
+    device = chosen_device(settings.compute.device)
+    with on_device(device), join("cpu") as ranks, ExitStack() as held:
         with ranks.together():
             kind_of(source)  # says so if there is none
             if not is_address(source) and Path(source).is_dir():

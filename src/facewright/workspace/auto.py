@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 from facewright.arrays import IntArray
 from facewright.cleaning.config import MIN_FACES
 from facewright.cleaning.split import Role, assign_roles, suggest_shares
+from facewright.cluster.config import ComputeConfig
 from facewright.config import Device, Precision
 from facewright.data.ids import identity_id
 from facewright.deid import config as deid
-from facewright.device import torch_gpus
+from facewright.device import DeviceChoice, chosen_device, on_device, torch_gpus
+from facewright.errors import UserError
 from facewright.ingest.config import MOST_SHARDS
 from facewright.parallel import cores
 from facewright.training import config as training
@@ -27,7 +29,7 @@ AUTOMATIC = (
     "split.validation_share",
     *(f"{model}.{name}" for model in _TRAINED for name in ("device", "precision", "steps")),
 )
-_STEPS_DEPEND_ON = ("backbone", "batch_size")
+_STEPS_DEPEND_ON = ("backbone", "batch_size", "device")
 _FACES_PER_SHARD = 50_000
 _USUAL_PHOTOS = 10
 _FEWEST_ASSUMED_PEOPLE = 10
@@ -53,15 +55,31 @@ def fill(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]
 
 
 def without_stale(values: Mapping[str, Any], resolved: Mapping[str, Any]) -> dict[str, Any]:
-    """Forget steps that were chosen for another backbone, and note the present one."""
+    """Forget steps that were chosen for other settings, and note the present ones."""
     kept, flat = dict(resolved), flatten(values)
+    _refuse_the_cpu_for_cuda(flat, resolved)
     for model in ("student", "train"):
-        backbone, note = flat.get(f"{model}.backbone", "teacher"), f"{model}.steps_chosen_for"
-        if kept.pop(note, "teacher") != backbone:
+        if flat.get(f"{model}.steps") != "auto":
+            continue
+        given = ((name, flat.get(f"{model}.{name}", "auto")) for name in _STEPS_DEPEND_ON)
+        present = " ".join(f"{k}={v}" for k, v in given if v not in ("auto", "teacher"))
+        if kept.pop(note := f"{model}.steps_chosen_for", "") != present:
             kept.pop(f"{model}.steps", None)
-        if backbone != "teacher":
-            kept[note] = backbone
+        if present:
+            kept[note] = present
     return kept
+
+
+def _refuse_the_cpu_for_cuda(flat: Mapping[str, Any], resolved: Mapping[str, Any]) -> None:
+    """Choosing anew instead would retrain every model without being asked to."""
+    if chosen_device(flat.get("compute.device", "auto")) != "cuda":
+        return
+    for key in (f"{model}.device" for model in _TRAINED):
+        if flat.get(key) == "auto" and resolved.get(key) == "cpu":
+            raise UserError(
+                f"resolved.yaml: {key} is cpu, but cuda is asked for. To train again on the GPU, "
+                f"delete the lines of {', '.join(_TRAINED)} there. Or set {key}=cpu."
+            )
 
 
 def _people(photos: pa.Table, salt: bytes) -> tuple[IntArray, IntArray]:
@@ -102,16 +120,17 @@ def choose(values: Mapping[str, Any], listing: pa.Table, salt: bytes) -> dict[st
     }
     for model in _TRAINED:
         given = {key: value for key, value in values[model].items() if value != "auto"}
-        fitting = choose_training(model, given, faces, values["compute"]["launcher"] != "local")
+        fitting = choose_training(model, given, faces, ComputeConfig(**values["compute"]))
         chosen |= {f"{model}.{name}": value for name, value in fitting.items()}
     return chosen
 
 
 def choose_training(
-    model: str, given: Mapping[str, Any], faces: int, on_cluster: bool
+    model: str, given: Mapping[str, Any], faces: int, compute: ComputeConfig
 ) -> dict[str, Any]:
     """Give one model's automatic settings. A cluster cannot be asked, and is taken to have GPUs."""
-    device = given.get("device") or ("cuda" if on_cluster else _device())
+    on_cluster = compute.launcher != "local"
+    device = given.get("device") or ("cuda" if on_cluster else _device(compute.device))
     assumed = on_cluster and device == "cuda"
     precision = given.get("precision") or ("bf16" if assumed else _precision(device))
     hardware = (faces, device, precision, cores())
@@ -123,8 +142,9 @@ def choose_training(
     return {"device": device, "precision": precision, "steps": steps}
 
 
-def _device() -> Device:
-    return "cuda" if torch_gpus() else "cpu"
+def _device(setting: DeviceChoice) -> Device:
+    with on_device(chosen_device(setting)):
+        return "cuda" if torch_gpus() else "cpu"
 
 
 def _precision(device: Device) -> Precision:
