@@ -94,6 +94,7 @@ def test_a_resumed_run_gives_the_same_bytes(few, offline_pack, quick, generator,
     assert resumed.read_bytes() == whole.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_short_training_learns_and_gives_new_people(few, offline_pack, tmp_path):
     faces, embeddings = few
     unseen = np.isin(faces.identities, faces.identities[:8])

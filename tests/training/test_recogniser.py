@@ -84,7 +84,8 @@ def test_interrupted_training_writes_the_same_bytes(
     assert steps == [2, 3]
     assert resumed == train("whole.onnx")
     assert (resumed[0]["people"], resumed[0]["faces"]) == (3, 11)
-    assert ("only 1.1 epochs" in capsys.readouterr().err) == (backbone != "teacher")
+    said = capsys.readouterr().err
+    assert ("only 1.1 epochs" in said) == ("only 4 faces at once" in said) == (backbone == "micro")
 
 
 def test_network_from_scratch_learns_and_can_teach_the_next(orl_faces, tmp_path):

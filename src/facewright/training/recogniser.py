@@ -28,6 +28,7 @@ from facewright.training.store import Store
 from facewright.training.validation import validate
 
 _FEWEST_EPOCHS_FROM_SCRATCH = 10
+_FEWEST_FACES_FOR_BATCH_NORM = 16
 _CENTRE_DECAY = 5e-4
 
 
@@ -92,6 +93,21 @@ def _require_people(people: int, ranks: Ranks) -> None:
         )
 
 
+def _doubts(config: TrainConfig, epochs: float, ranks: int) -> Iterator[str]:
+    """Say why training from scratch will disappoint, before it has taken days."""
+    if epochs < _FEWEST_EPOCHS_FROM_SCRATCH:
+        yield (
+            f"and its steps are only {epochs:.1f} epochs: expect a poor model. Raise `epochs`, "
+            "or set backbone=teacher."
+        )
+    at_once = config.batch_size // (ranks * count_passes(config, ranks))
+    if at_once < _FEWEST_FACES_FOR_BATCH_NORM:
+        yield (
+            f"and its batch norm sees only {at_once} faces at once: expect a poor model. "
+            "Raise batch_size, which counts all ranks: 128 for each suits a GPU."
+        )
+
+
 def train_recogniser(
     faces: FaceSet,
     teacher: Path,
@@ -125,13 +141,8 @@ def train_recogniser(
             centres = class_means(recipe.backbone, faces, people, config, ranks)
         else:
             centres = random_centres(classes, recipe.dim, config)
-            if epochs < _FEWEST_EPOCHS_FROM_SCRATCH and ranks.first:
-                print(
-                    f"  {config.backbone} starts from random weights, and {steps} steps are only "
-                    f"{epochs:.1f} epochs: expect a poor model. Raise `epochs`, or set "
-                    "backbone=teacher.",
-                    file=sys.stderr,
-                )
+            for doubt in _doubts(config, epochs, ranks.size) if ranks.first else ():
+                print(f"  {config.backbone} starts from random weights, {doubt}", file=sys.stderr)
         labels = np.searchsorted(people.labels, faces.identities)
         trainee = recogniser_trainee(recipe, centres, classes, labels, config, ranks)
         if log and validation is not None:
