@@ -40,7 +40,7 @@ class Scrfd:
 
     def detect(self, image: Image, least: float = _SCORE) -> list[Face]:
         """Run the network on an image fitted into each input size."""
-        found = [part for size in self._sizes_wh for part in self._detect(image, *size, least)]
+        found = [part for size in self._sizes_wh for part in self._detect(image, least, *size)]
         boxes, landmarks, scores = map(np.concatenate, zip(*found, strict=True))
         # InsightFace counts a box's last row and column as inside it.
         kept = suppress(boxes + np.array([0, 0, 1, 1], np.float32), scores, _OVERLAP)
@@ -50,7 +50,7 @@ class Scrfd:
         """Keep the landmarks: InsightFace's recognisers were trained on crops placed by them."""
         return face
 
-    def _detect(self, image: Image, width: int, height: int, least: float) -> Iterator[_Candidates]:
+    def _detect(self, image: Image, least: float, width: int, height: int) -> Iterator[_Candidates]:
         """Give each stride's confident anchors, with the photo fitted into this input size."""
         ratio = image.shape[0] / image.shape[1]
         if ratio > height / width:
