@@ -3,12 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from facewright.tasks.results import HELD_OUT, stored_results
-
 from facewright.lineage.parent import log_outcome
 from facewright.lineage.results import DATA_TAG, log_results
 from facewright.lineage.tracking import Run
 from facewright.reports.findings import load_findings, prefixed
+from facewright.tasks.results import HELD_OUT, stored_results
 from facewright.workspace.graph import open_repo, recorded_states
 from facewright.workspace.layout import Workspace
 
