@@ -12,11 +12,12 @@ from sklearn.metrics import roc_curve
 
 from facewright.attributes.fruits import paper_subsets
 from facewright.errors import UserError
-from facewright.evaluation import impostors, scoring, tally
+from facewright.evaluation import scoring, tally
 from facewright.evaluation.all_pairs import all_pairs
 from facewright.evaluation.bootstrap import identity_draws, resampled_fnmr
 from facewright.evaluation.config import EvaluateConfig
 from facewright.evaluation.result import ABSENT, TOO_FEW, Estimate, Result
+from facewright.similarity.vectors import normalise
 
 QUICK = EvaluateConfig(resamples=100, min_group_people=2)
 # Unit vectors whose products are exact and often tied, and the vector of a missing face.
@@ -100,7 +101,7 @@ def test_every_figure_matches_brute_force_with_ties_and_failed_faces(faces, bloc
     attributes = draw_attributes(len(faces), block)
     with (
         patch.object(scoring, "_BLOCK", block),
-        patch.object(impostors, "_SCORES_PER_SORT", 1),
+        patch.object(tally, "_SCORES_PER_SORT", 1),
         # So small a sample often guesses too high a floor.
         patch.multiple(tally, _PAIRS_WITHOUT_PILOT=unpiloted, _PILOT_FACES=4),
     ):
@@ -323,3 +324,23 @@ def test_memory_stays_far_below_the_score_matrix(simulate):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 4 * len(identities) ** 2 / 6
+
+
+def test_a_group_with_many_false_matches_has_them_in_its_resamples(simulate):
+    identities = np.arange(600) // 3
+    alike = identities < 60
+    embeddings = normalise(simulate(identities, 1.0) + 0.2 * alike[:, None])
+    subsets = paper_subsets(pa.table({"race": np.where(alike, "indian", "white")}))
+    with patch.object(tally, "_PAIRS_WITHOUT_PILOT", 0):
+        result = all_pairs(embeddings, identities, QUICK, subsets)
+    found = result.estimates["subsets/race_indian/fmr_at_global/1e-1"]
+    assert found.value > 0.3
+    assert np.mean(found.replicates) == pytest.approx(found.value, rel=0.1)
+
+
+def test_a_rate_with_too_many_false_matches_to_hold_is_not_said_to_have_too_few(simulate):
+    with patch.object(tally, "_MOST_HIGHEST", 1000):
+        found = by_race(simulate, [1, 1.4], [20, 20]).estimates
+    assert "fairness/race/std_at_global/1e-1" not in found
+    for name in ("std_at_own/1e-1", "std_at_global/1e-2"):
+        assert isinstance(found[f"fairness/race/{name}"], Estimate)

@@ -69,9 +69,12 @@ def all_pairs(
             result.estimates[f"subsets/{name}"] = ABSENT
     for name in groups:
         _add_group(result, name, scored[name], thresholds, replicates)
+    # The highest rates of a very large set have no threshold, though not for want of pairs.
+    unheld = set(supported_rates(whole.impostor_pairs)) - set(thresholds)
+    rates_at = {"own": rates, "global": [rate for rate in rates if rate not in unheld]}
     for attribute in GROUPED:
         members = {name: scored[name] for name, of in groups.items() if of == attribute}
-        _add_fairness(result, attribute, members, rates, config.min_group_people)
+        _add_fairness(result, attribute, members, rates_at, config.min_group_people)
     result.figures.update(
         {f"threshold/{rate_key(rate)}": at for rate, at in thresholds.items() if at > -np.inf}
     )
@@ -180,7 +183,11 @@ def _add_group(
 
 
 def _add_fairness(
-    result: Result, attribute: str, groups: Mapping[str, PairScores], rates: list[float], least: int
+    result: Result,
+    attribute: str,
+    groups: Mapping[str, PairScores],
+    rates_at: Mapping[str, list[float]],
+    least: int,
 ) -> None:
     at = f"fairness/{attribute}"
     if not groups:
@@ -191,7 +198,7 @@ def _add_fairness(
     result.figures[f"{at}/groups_too_small"] = len(groups) - len(sized)
     genuine = [len(pairs.genuine) for pairs in sized.values()]
     for threshold, figure in (("own", OWN), ("global", "fnmr_at_global")):
-        for key in map(rate_key, rates):
+        for key in map(rate_key, rates_at[threshold]):
             errors = [result.estimates.get(f"subsets/{x}/{figure}/{key}", TOO_FEW) for x in sized]
             for measure, found in disparities(errors, genuine, result.confidence).items():
                 result.estimates[f"{at}/{measure}_at_{threshold}/{key}"] = found

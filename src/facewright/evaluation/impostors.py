@@ -7,7 +7,6 @@ import numpy as np
 
 from facewright.arrays import FloatArray, IntArray
 
-_SCORES_PER_SORT = 1 << 20
 _PAIRS_PER_TIER = 4096
 _THINNING = 7
 
@@ -26,32 +25,23 @@ class RankCounter:
         self._genuine, self._limit = genuine_ascending, limit
         self._counts = np.where(np.isfinite(genuine_ascending), 0, limit + 1)
         self._settled = int(np.count_nonzero(self._counts))
-        self._pending: list[FloatArray] = []
-        self._pending_size = 0
 
     def add(self, scores: FloatArray) -> None:
         """Take in a block of impostor scores."""
         if self._settled < len(self._genuine):
             # Several times faster than indexing with the mask, which branches on every element.
             flat = scores.ravel()
-            self.add_tail(np.compress(flat >= self._genuine[self._settled], flat))
+            self.add_ascending(np.sort(np.compress(flat >= self._genuine[self._settled], flat)))
 
-    def add_tail(self, scores: FloatArray) -> None:
-        """Take in scores from which the low ones are already gone."""
-        self._pending.append(scores)
-        self._pending_size += len(scores)
-        if self._pending_size >= max(_SCORES_PER_SORT, 8 * len(self._genuine)):
-            self.counts()
+    def add_ascending(self, scores: FloatArray) -> None:
+        """Take in sorted scores, from which the low ones may be gone."""
+        if len(scores):
+            reached = slice(self._settled, np.searchsorted(self._genuine, scores[-1], "right"))
+            self._counts[reached] += len(scores) - np.searchsorted(scores, self._genuine[reached])
+            self._settled += int(np.count_nonzero(self._counts[reached] > self._limit))
 
     def counts(self) -> IntArray:
         """Give the counts so far. One that has passed the limit has stopped growing."""
-        if self._pending:
-            tail = np.concatenate(self._pending)
-            tail.sort()
-            below = np.searchsorted(tail, self._genuine[self._settled :])
-            self._counts[self._settled :] += len(tail) - below
-            self._settled = int(np.count_nonzero(self._counts > self._limit))
-            self._pending, self._pending_size = [], 0
         return self._counts
 
 
@@ -60,12 +50,12 @@ class Highest:
 
     def __init__(self, size: int) -> None:
         self._size, self._held = size, 0
-        self._floor = -np.inf if size else np.inf
+        self._floor = np.float32(-np.inf if size else np.inf)
         self._parts = [np.empty(0, np.float32)]
 
-    def add(self, scores: FloatArray) -> None:
-        """Take in some scores."""
-        self._parts.append(np.compress(scores > self._floor, scores))
+    def add_ascending(self, scores: FloatArray) -> None:
+        """Take in some sorted scores."""
+        self._parts.append(scores[np.searchsorted(scores, self._floor, "right") :].copy())
         self._held += len(self._parts[-1])
         if self._held > 2 * self._size:
             kept = np.partition(np.concatenate(self._parts), -self._size)[-self._size :].copy()
@@ -123,7 +113,7 @@ class ImpostorSampler:
     """Samples pairs with a density that falls with their rank, for resampling at any rate."""
 
     def __init__(self, pairs: int, floor: np.float32) -> None:
-        """Expect at most about `pairs` scores above `floor`, and ignore the others."""
+        """Expect at most `pairs` scores, and ignore those that are not above `floor`."""
         self._floor, self._tiers = floor, [_Tier(1, floor)]
         while pairs // self._tiers[-1].stride >= _PAIRS_PER_TIER:
             self._tiers.append(_Tier(self._tiers[-1].stride * _THINNING, floor))

@@ -1,7 +1,9 @@
 """One pass over all pairs of a labelled set, which keeps what every subset's error rates need."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -9,12 +11,12 @@ from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
 from facewright.errors import UserError
 from facewright.evaluation.pair_scores import PairScores
 from facewright.evaluation.subsets import ALL, Subset
-from facewright.evaluation.tally import Genuine, Tally
+from facewright.evaluation.tally import Genuine, Pool, Tally
 from facewright.progress import progress
 from facewright.similarity.blocks import matmul_for, triangle_blocks
 
 MOST_GENUINE_PAIRS = 100_000_000
-_BLOCK, _FEW_KINDS = 2048, 4
+_BLOCK, _FEW_KINDS, _BLOCKS_HELD = 2048, 4, 32
 
 
 def has_face(embeddings: Embeddings) -> BoolArray:
@@ -61,22 +63,23 @@ def _share_out(
     rows: IntArray,
     columns: IntArray,
     people: IntArray,
-    tallies: Mapping[Tally, bool],
+    shared: Pool,
+    partly: Mapping[Tally, Pool],
 ) -> None:
-    """Give each subset its high scores of a block. `tallies` says which of them hold all of it."""
+    """Give a block's high scores to the subsets that hold all of it, or a part."""
     flat, locate = scores.ravel(), partial(_people_at, people[rows], people[columns])
-    floor = min((tally.floor for tally in tallies if tally.floor > -np.inf), default=np.inf)
-    found = np.flatnonzero(flat > floor)
+    floors = [tally.floor for tally in (*shared.tallies, *partly) if tally.floor > -np.inf]
+    found = np.flatnonzero(flat > min(floors, default=np.inf))
     high = flat.take(found)
-    for tally, whole in tallies.items():
+    if shared.tallies:
+        shared.add(high, partial(locate, found, None))
+    for tally, pool in partly.items():
         if tally.floor == -np.inf:
             own = np.flatnonzero(tally.subset.matrix(rows, columns) & (scores > -np.inf))
-            tally.add(flat.take(own), partial(locate, own, None))
-        elif whole:
-            tally.add(high, partial(locate, found, None))
+            pool.add(flat.take(own), partial(locate, own, None))
         else:
             chosen = np.flatnonzero(tally.subset.matrix(rows, columns).take(found))
-            tally.add(high.take(chosen), partial(locate, found, chosen))
+            pool.add(high.take(chosen), partial(locate, found, chosen))
 
 
 def _blocks(present: BoolArray, subsets: list[Subset]) -> list[IntArray]:
@@ -90,28 +93,44 @@ def _blocks(present: BoolArray, subsets: list[Subset]) -> list[IntArray]:
     return [block for rows in faces for block in np.array_split(rows, -(-len(rows) // _BLOCK))]
 
 
+def _plan(
+    blocks: list[IntArray], tallies: list[Tally]
+) -> dict[tuple[Tally, ...], list[tuple[int, int, list[Tally]]]]:
+    """Group the pairs of blocks by the subsets that hold all of one, and list those with part."""
+    held = [[np.unique(tally.subset.kinds[rows]) for tally in tallies] for rows in blocks]
+    plan = defaultdict(list)
+    for i, j in combinations_with_replacement(range(len(blocks)), 2):
+        met = {
+            tally: cells.all() and tally.floor > -np.inf
+            for tally, down, across in zip(tallies, held[i], held[j], strict=True)
+            if (cells := tally.subset.table[down[:, None], across]).any()
+        }
+        plan[tuple(x for x in met if met[x])].append((i, j, [x for x in met if not met[x]]))
+    return plan
+
+
 def _sweep(
     embeddings: Embeddings, present: BoolArray, people: IntArray, tallies: list[Tally]
 ) -> None:
     blocks, faces = _blocks(present, [tally.subset for tally in tallies]), int(present.sum())
-    held = [[np.unique(tally.subset.kinds[rows]) for tally in tallies] for rows in blocks]
     buffer = np.empty(min(_BLOCK, faces) ** 2, np.float32)
     matmul = matmul_for(faces * embeddings.size // 2)
+    vectors = lru_cache(_BLOCKS_HELD)(lambda block: embeddings[blocks[block]])
+    alone = {tally: Pool([tally]) for tally in tallies}
     with progress("Comparing", faces * (faces - 1) // 2, "pairs") as advance:
-        for i, rows in enumerate(blocks):
-            left = embeddings[rows]
-            for j, columns in enumerate(blocks[i:], i):
-                met = {
-                    tally: bool(cells.all())
-                    for tally, down, across in zip(tallies, held[i], held[j], strict=True)
-                    if (cells := tally.subset.table[down[:, None], across]).any()
-                }
-                if met:
+        for whole, meetings in _plan(blocks, tallies).items():
+            shared = Pool(whole)
+            for i, j, partly in meetings:
+                rows, columns = blocks[i], blocks[j]
+                if whole or partly:
                     scores = buffer[: len(rows) * len(columns)].reshape(len(rows), -1)
-                    matmul(left, embeddings[columns].T, out=scores)
+                    matmul(vectors(i), vectors(j).T, out=scores)
                     _blank(scores, people[rows], people[columns], diagonal=i == j)
-                    _share_out(scores, rows, columns, people, met)
+                    _share_out(scores, rows, columns, people, shared, {x: alone[x] for x in partly})
                 advance(len(rows) * (len(rows) - 1) // 2 if i == j else len(rows) * len(columns))
+            shared.flush()
+    for pool in alone.values():
+        pool.flush()
 
 
 def _blank(scores: FloatArray, left: IntArray, right: IntArray, diagonal: bool) -> None:
@@ -138,10 +157,16 @@ def score_subsets(
     people, present = np.unique(identities, return_inverse=True)[1], has_face(embeddings)
     genuine = _genuine_pairs(embeddings, present, people)
     tallies = {name: Tally(subset, people, genuine) for name, subset in subsets.items()}
-    for tally in tallies.values():
-        tally.start(tally.guess_floor(embeddings, present))
-    _sweep(embeddings, present, people, list(tallies.values()))
-    if misled := [tally for tally in tallies.values() if tally.floor_was_too_high]:
+    floors = {tally: tally.guess_floor(embeddings, present) for tally in tallies.values()}
+    # A group is also measured at the whole set's thresholds, which may lie under all of its own.
+    whole, groups = tallies.get(ALL), [tally for tally in floors if tally.subset.group_of]
+    for tally, floor in floors.items():
+        tally.start(min(floor, floors[whole]) if whole and tally in groups else floor)
+    _sweep(embeddings, present, people, list(floors))
+    misled = [tally for tally in floors if tally.floor_was_too_high]
+    if whole in misled:
+        misled += [tally for tally in groups if tally not in misled]
+    if misled:
         for tally in misled:
             tally.start(np.float32(-np.inf))
         _sweep(embeddings, present, people, misled)

@@ -1,5 +1,6 @@
 """One subset's share of the pass over all pairs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from facewright.evaluation.rates import allowed_errors, supported_rates
 from facewright.evaluation.subsets import Subset
 
 _MOST_HIGHEST = 1_000_000
+_SCORES_PER_SORT = 1 << 20
 _PILOT_FACES = 768
 _PAIRS_WITHOUT_PILOT = 1_000_000
 
@@ -33,7 +35,7 @@ class Tally:
     def __init__(self, subset: Subset, people: IntArray, genuine: Genuine) -> None:
         self.subset, self._people, self._count = subset, people, int(people.max(initial=-1)) + 1
         inside = subset.table[subset.kinds[genuine.first], subset.kinds[genuine.second]]
-        self._genuine, self._owners = genuine.scores[inside], people[genuine.first[inside]]
+        self.genuine, self._owners = genuine.scores[inside], people[genuine.first[inside]]
         self._census = Census.of(subset, people, self._count)
         self._per_person = self._census.impostors_per_person()
         self._pairs = round(self._per_person.sum() / 2)
@@ -67,16 +69,14 @@ class Tally:
     def start(self, floor: np.float32) -> None:
         """Begin, or begin again."""
         self.floor, self._above_floor = floor, 0
-        self._counter, self._highest = RankCounter(self._genuine, self._limit), Highest(self._keep)
-        expected = self._pairs * (1 if floor == -np.inf else 2 * self._depth)
-        self._sampler = ImpostorSampler(int(expected), floor)
+        self._counter, self._highest = RankCounter(self.genuine, self._limit), Highest(self._keep)
+        self.sampler = ImpostorSampler(self._pairs, floor)
 
-    def add(self, scores: FloatArray, people_at: PeopleAt) -> None:
-        """Take in all of a block's scores above the floor, and any others."""
-        self._above_floor += int(np.count_nonzero(scores > self.floor))
-        self._counter.add_tail(scores)
-        self._highest.add(scores)
-        self._sampler.add(scores, people_at)
+    def add_ascending(self, scores: FloatArray) -> None:
+        """Take in all of some blocks' scores above the floor, and any others, sorted."""
+        self._above_floor += len(scores) - int(np.searchsorted(scores, self.floor, "right"))
+        self._counter.add_ascending(scores)
+        self._highest.add_ascending(scores)
 
     @property
     def floor_was_too_high(self) -> bool:
@@ -85,11 +85,38 @@ class Tally:
     def finish(self) -> PairScores:
         return PairScores(
             census=self._census,
-            genuine=self._genuine,
+            genuine=self.genuine,
             owners=self._owners,
             pairs_per_person=np.bincount(self._owners, minlength=self._count),
             outranked_by=np.minimum(self._counter.counts(), self._limit + 1),
             impostor_pairs=self._pairs,
-            impostors=self._sampler.sample(),
+            impostors=self.sampler.sample(),
             highest=self._highest.descending(),
         )
+
+
+class Pool:
+    """Gathers scores that belong to all of some subsets, so that they are sorted only once."""
+
+    def __init__(self, tallies: Sequence[Tally]) -> None:
+        self.tallies, self._held = tallies, 0
+        self._parts: list[FloatArray] = []
+        self._size = max([_SCORES_PER_SORT, *(4 * len(tally.genuine) for tally in tallies)])
+
+    def add(self, scores: FloatArray, people_at: PeopleAt) -> None:
+        """Take in a block's high scores."""
+        for tally in self.tallies:
+            tally.sampler.add(scores, people_at)
+        self._parts.append(scores)
+        self._held += len(scores)
+        if self._held >= self._size:
+            self.flush()
+
+    def flush(self) -> None:
+        """Hand over what has gathered."""
+        if self._held:
+            scores = np.concatenate(self._parts)
+            scores.sort()
+            for tally in self.tallies:
+                tally.add_ascending(scores)
+        self._parts, self._held = [], 0
