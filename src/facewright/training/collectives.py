@@ -1,5 +1,6 @@
 """Exchanges between ranks that gradients flow through, and data-parallel copies of a network."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -71,6 +72,8 @@ def replicate(network: nn.Module, config: RunConfig, ranks: Ranks) -> nn.Module:
     """Wrap a placed network, so that ranks average its gradients during the backward pass."""
     if ranks.size == 1:
         return network
+    # DDP compares the strides of axes of length one, which mean nothing.
+    warnings.filterwarnings("ignore", r"(?s)Grad strides do not.*sizes\(\) = \[\d+, \d+, 1, 1\]")
     replica = DistributedDataParallel(
         network,
         process_group=ranks.devices,
