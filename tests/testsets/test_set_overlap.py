@@ -52,6 +52,23 @@ def test_test_people_go_however_few_their_photos(paper):
         assert np.allclose(after.thresholds[removed], 0.7)
 
 
+def test_a_large_test_set_takes_its_own_people_and_few_look_alikes():
+    """In few dimensions, somebody among thousands resembles anyone. Person 1 is listed 20 times."""
+    random = np.random.default_rng(0)
+    centres = random.standard_normal((8000, 24))
+
+    def photos(people):
+        return normalise(centres[people] + 0.25 * random.standard_normal((len(people), 24)))
+
+    labels, people = np.arange(60).repeat(6), np.array([0, *[1] * 20, *range(60, 8000)])
+    embeddings, tested = photos(labels), Protected(photos(people), np.arange(len(people)))
+    cast = clean_embeddings(embeddings, labels, CleanConfig())
+    metrics = cast.calibration.metrics() | {"look_alike": 0.72}  # as a few training people give
+    after = remove_tested(embeddings, cast.decisions, tested, metrics)
+    assert np.setdiff1d(labels, labels[after.kept]).tolist() == [0, 1]
+    assert (after.thresholds[labels == 0] > metrics["look_alike"]).all()
+
+
 def test_a_student_is_not_shown_a_test_person(orl_faces, orl_embeddings):
     labels, roles = orl_faces.identities, np.zeros(len(orl_faces), np.int64)
     cast = clean_embeddings(orl_embeddings, labels, CleanConfig())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facewright.arrays import BoolArray, Embeddings, IntArray
+from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
 from facewright.cleaning.calibration import overlap_thresholds
 from facewright.cleaning.centres import Centres, reliability
 from facewright.cleaning.config import MIN_FACES
@@ -14,7 +14,10 @@ from facewright.cleaning.overlap import drop_faces, drop_identities
 from facewright.cleaning.overrides import NO_OVERRIDES, Overrides
 from facewright.data.faceset import FaceSet
 from facewright.similarity.groups import Groups
+from facewright.similarity.spread import Spread
 from facewright.similarity.vectors import normalise
+
+_CROWD, _CROWD_DEVIATIONS = 5, 3.5
 
 
 class Protected(NamedTuple):
@@ -36,6 +39,19 @@ class Protected(NamedTuple):
         return Centres(groups, normalise(sums) / reliability(groups.sizes, same_person)[:, None])
 
 
+def _beyond_the_crowd(scores: FloatArray, look_alike: float) -> float:
+    """Raise an identity's threshold until it is well clear of its nearest strangers in the test.
+
+    The more people a test has, and the more of them resemble this one, the closer those come.
+    Matches are no strangers, as a .bin may hold one person many times.
+    """
+    strangers = scores[scores <= look_alike]
+    if len(strangers) < _CROWD:
+        return look_alike
+    crowd = Spread.of(np.partition(strangers, -_CROWD)[[-_CROWD]]).middle
+    return max(look_alike, Spread(crowd, Spread.of(strangers).width).at(_CROWD_DEVIATIONS))
+
+
 def remove_tested(
     embeddings: Embeddings,
     decisions: Decisions,
@@ -49,7 +65,9 @@ def remove_tested(
     same_person, same_identity, same_face = overlap_thresholds(calibration_metrics)
     revised = decisions.copy()
     own = Centres.of(embeddings, decisions.identities, decisions.verified, same_person)
-    drop_identities(revised, own, tested.centres(usable, same_person), same_identity, overrides)
+    raised = None if calibration_metrics.get("paper") else _beyond_the_crowd
+    everyone = tested.centres(usable, same_person)
+    drop_identities(revised, own, everyone, same_identity, overrides, raised)
 
     _, person, sizes = np.unique(tested.identities[usable], return_inverse=True, return_counts=True)
     well_known = usable.copy()

@@ -1,5 +1,7 @@
 """Keeps each person on one side of the split, even where they go by another label on another."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from facewright.arrays import BoolArray, Embeddings, FloatArray, IntArray
@@ -41,12 +43,22 @@ def remove_overlap(
 
 
 def drop_identities(
-    decisions: Decisions, own: Centres, people: Centres, threshold: float, overrides: Overrides
+    decisions: Decisions,
+    own: Centres,
+    people: Centres,
+    threshold: float,
+    overrides: Overrides,
+    raised: Callable[[FloatArray, float], float] | None = None,
 ) -> None:
-    """Drop each of the `own` identities that scores above the threshold with one of `people`."""
+    """Drop each of the `own` identities that scores above the threshold with one of `people`.
+
+    `raised` gives one identity's threshold from its scores with all of them, and the usual one.
+    """
     scores, best = _best(own.vectors, np.arange(len(own)), own.groups.labels, people, overrides)
     for at in np.flatnonzero(scores > threshold).tolist():
-        decisions.record(own.groups[at], Reason.OVERLAP, scores[at], threshold, best[at])
+        needed = raised(people.vectors @ own.vectors[at], threshold) if raised else threshold
+        if scores[at] > needed:
+            decisions.record(own.groups[at], Reason.OVERLAP, scores[at], needed, best[at])
 
 
 def drop_faces(
