@@ -1,5 +1,6 @@
 import os
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from facewright.errors import UserError
+from facewright.evaluation import pair_bins
 from facewright.evaluation.pair_bins import read_bin
 
 IMAGES, SAME = [b"\xff\xd8one", b"\xff\xd8two", b"\x89three", b"four\x00"], [True, False]
@@ -62,3 +64,27 @@ def test_a_file_cut_short_is_refused(tmp_path_factory, data):
     whole = pickle.dumps(([np.frombuffer(x, np.uint8) for x in IMAGES], SAME), 3)
     with pytest.raises(UserError, match="cut short"):
         read(tmp_path_factory.getbasetemp(), whole[: data.draw(st.integers(0, len(whole) - 1))])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\x80\x05\x96" + (1 << 28).to_bytes(8, "little"),  # a bytearray that is not there
+        pickle.dumps(([bytearray(1 << 18)] * 1001, [True] * 500), 5),
+        b"\x80\x02c_codecs\nencode\nq\x00X\x00\x00\x04\x00"
+        + b"x" * (1 << 18)
+        + b"\x85q\x01"
+        + b"h\x00h\x01R" * 1000,
+        pickle.dumps((IMAGES, np.ones(1 << 21, np.bool_))),
+        b"\x80\x04\x95" + (1 << 18).to_bytes(8, "little") + b"]" * (1 << 18),
+    ],
+    ids=["length", "references", "calls", "flags", "objects"],
+)
+def test_a_small_file_cannot_take_much_memory(tmp_path, monkeypatch, content):
+    monkeypatch.setattr(pair_bins, "_READS", 10_000)
+    tracemalloc.start()
+    with pytest.raises(UserError):
+        read(tmp_path, content)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8 << 20

@@ -35,10 +35,12 @@ def _resized(data: bytes) -> Extracted:
     height, width = image.shape[:2]
     if height == width == CROP_SIZE and np.array_equal(image, sound_crop(data)):  # type: ignore[arg-type]
         return Extracted(alignment="prealigned", crop=data)
-    sides, ends = max(height - width, 0) / 2, max(width - height, 0) / 2
-    margins = [(int(half), int(half + 0.5)) for half in (ends, sides, 0)]
-    method = cv2.INTER_AREA if max(height, width) > CROP_SIZE else cv2.INTER_CUBIC
-    crop = cv2.resize(np.pad(image, margins), (CROP_SIZE,) * 2, interpolation=method)
+    longer = max(height, width)
+    method = cv2.INTER_AREA if longer > CROP_SIZE else cv2.INTER_CUBIC
+    # Padded afterwards, or a long thin image would become a huge square.
+    size_wh = [max(round(side * CROP_SIZE / longer), 1) for side in (width, height)]
+    margins = [((CROP_SIZE - side) // 2, (CROP_SIZE + 1 - side) // 2) for side in size_wh[::-1]]
+    crop = np.pad(cv2.resize(image, size_wh, interpolation=method), [*margins, (0, 0)])
     lossless = cv2.imencode(".png", cv2.cvtColor(crop, cv2.COLOR_RGB2BGR))[1]
     return Extracted(alignment="prealigned", crop=lossless.tobytes())
 
