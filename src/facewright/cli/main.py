@@ -10,7 +10,17 @@ from typing import Annotated
 import typer
 
 from facewright import __version__
-from facewright.cli import clean, export, fruits, one_shot, review, train, validate, workspace
+from facewright.cli import (
+    anonymize,
+    clean,
+    export,
+    fruits,
+    one_shot,
+    review,
+    train,
+    validate,
+    workspace,
+)
 from facewright.cli.evaluate import ijb, pairs
 from facewright.device import DEVICE_VARIABLE, DeviceChoice, check_device
 from facewright.errors import StageCrashedError, UserError
@@ -28,7 +38,7 @@ evaluate = typer.Typer(no_args_is_help=True, help="Score a recogniser on a bench
 for command in (
     *(workspace.demo, workspace.init, workspace.run, workspace.status, workspace.ui),
     *(export.export, validate.accept, clean.clean, one_shot.embed, validate.validate),
-    *(train.train, review.compare, review.promote),
+    *(train.train, review.compare, review.promote, anonymize.anonymize),
 ):
     app.command()(command)
 evaluate.command()(pairs)
