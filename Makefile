@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# A worker for each core. Threads within them would only fight each other.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup \
+	--no-loadscope-reorder
 
 .PHONY: demo install install-gpu test test-slow test-gpu lint format constraints
 
@@ -15,10 +18,10 @@ install-gpu: install ## Replace ONNX Runtime by its CUDA build
 	$(INSTALL) "onnxruntime-gpu[cuda,cudnn]==$$(sed -n 's/^onnxruntime==//p' constraints.txt)"
 
 test: $(VENV)/.dev ## Run the tests
-	$(BIN)/python -m pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: $(VENV)/.dev ## Run the tests that start several nodes or further pipelines
-	$(BIN)/python -m pytest -m slow
+	$(PYTEST) -m slow
 
 test-gpu: $(VENV)/.dev install-gpu ## Check and time all that runs on a GPU
 	$(BIN)/python -m pytest -m gpu

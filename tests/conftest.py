@@ -24,6 +24,14 @@ WEED_PORTS = [f"-{x}.port{y}" for x in ("s3", "master", "volume", "filer") for y
 os.environ[DEVICE_VARIABLE] = "cpu"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each folder's tests on one worker, as they share costly fixtures. Longest first."""
+    items.sort(key=lambda item: item.path.parent.name != "pipeline")
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("gpu"):
         if not visible_gpus():
