@@ -26,8 +26,8 @@ def load(tmp_path):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_packaged_preset_is_valid(load, preset):
-    cluster = "storage: {remote: /shared}\ncompute: {hosts: [node]}\n"
-    assert load(cluster, preset).source.path == "photos"
+    hosts = ["compute.hosts=[node]"] if preset == "compute=ssh" else []
+    assert load("", preset, "storage.remote=/shared", *hosts).source.path == "photos"
 
 
 def test_the_command_line_beats_the_workspace_which_beats_the_defaults(load):
