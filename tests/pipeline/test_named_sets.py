@@ -4,7 +4,7 @@ import csv
 import shutil
 import subprocess
 import sys
-from itertools import combinations, count, product
+from itertools import combinations, count, islice, product
 from pathlib import Path
 
 import pytest
@@ -63,20 +63,21 @@ def lay_out_ijb(root, people):
     write(root / "protocols/ijbc_11_G1_G2_matches.csv", matches, ",")
 
 
-def training_label():
+def training_labels():
     labels = (f"Planted {number}" for number in count())
-    return next(x for x in labels if 0.45 < position(identity_id(SALT.encode(), x)) < 0.55)
+    return (x for x in labels if 0.45 < position(identity_id(SALT.encode(), x)) < 0.55)
 
 
 @pytest.mark.slow
 def test_named_sets_are_scored_and_their_people_removed(
     orl_source, offline_pack, project_at, tmp_path
 ):
-    root, planted = tmp_path / "workspace", training_label()
+    root, (planted, spared) = tmp_path / "workspace", islice(training_labels(), 2)
     people = [sorted(person.iterdir()) for person in sorted(orl_source.iterdir())]
     for number, photos in enumerate(people[:20]):
         copy(photos[:5], root / "photos" / f"Person {number}")
     copy(people[20][:5], root / "photos" / planted)
+    copy(people[35][5:], root / "photos" / spared)
     lay_out_pairs(root / "tests", [*people[21:25], people[20][5:]])
     lay_out_ijb(root / "tests/ijb", people[25:30])
     for number, photos in enumerate(people[30:36]):
@@ -90,6 +91,9 @@ def test_named_sets_are_scored_and_their_people_removed(
     project.configure(test_sets=SETS, compute={"workers": 1})
     workspace.salt.write_text(SALT)
     project.dvc("add", "inputs/salt").check_returncode()
+    with workspace.choices.open("w", newline="") as file:  # a person says that a match is false
+        apart = ("never_merge", spared, "Private 5 (test set own)")
+        csv.writer(file).writerows([("choice", "label", "other_label"), apart])
 
     run = project.json("run")
 
@@ -105,7 +109,7 @@ def test_named_sets_are_scored_and_their_people_removed(
     trained, pack = (stored_results(workspace, model) for model in ("trained", "pack"))
     for name in SETS:
         assert trained[name].figures["overlap/removed_people"] == (name == "mini")
-        assert trained[name].figures[REMAINING] == 0
+        assert trained[name].figures[REMAINING] == (name == "own")
         assert pack[name].estimates[REMAINING] == "unknown"
     own = trained["own"].figures
     assert (own["faces"], own["failed_faces"]) == (19, 1)
@@ -132,13 +136,11 @@ def test_named_sets_are_scored_and_their_people_removed(
         assert "Private" not in text
         assert "Paired" not in text
 
-    # The set is out of reach, and a person says that the match was false.
     (root / "tests/ijb").rename(tmp_path / "away")
-    with workspace.choices.open("w", newline="") as file:
-        apart = ("never_merge", planted, removed[0]["compared_with"])
-        csv.writer(file).writerows([("choice", "label", "other_label"), apart])
-    ran = project.ran("score@mini")
-    assert "score@mini" in ran
-    assert not [stage for stage in ran if stage.startswith(("test_set", "pack_score"))]
-    figures = stored_results(workspace, "trained")["mini"].figures
-    assert (figures["overlap/removed_people"], figures[REMAINING]) == (0, 1)
+    assert project.ran("score@ijbc") == []
+    crops = project.hashes()["out/test_sets/ijbc/prepared"]
+    shutil.rmtree(root / "out/test_sets/ijbc")
+    (root / ".dvc/cache/files/md5" / crops[:2] / crops[2:]).unlink()
+    refused = project.call("run")
+    assert refused.returncode
+    assert "test_set@ijbc has to run" in " ".join(refused.stderr.split())

@@ -54,7 +54,7 @@ def paper_subsets(attributes: pa.Table) -> dict[str, Subset | None]:
             left, right = (_having(attributes, attribute, value) for value in values)
             subsets[name] = Subset.between(left, right)
     for attribute in GROUPED:
-        groups = {
+        groups: dict[str, Subset | None] = {
             f"{attribute}_{value.replace(' ', '_')}": Subset.between(inside, inside, attribute)
             for value in VOCABULARIES[attribute]
             if attribute in known and (inside := _having(attributes, attribute, value)).any()

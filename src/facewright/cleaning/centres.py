@@ -68,7 +68,8 @@ class Centres:
         groups = Groups.of(identities, where, MIN_FACES)
         places = self.places(groups.labels)
         vectors = self.vectors[places]
-        for group in np.flatnonzero((places < 0) | (self.groups.sizes[places] != groups.sizes)):
+        changed = (places < 0) | (self.groups.sizes[places] != groups.sizes)
+        for group in np.flatnonzero(changed).tolist():
             rows = groups[group]
             vectors[group] = _direction(embeddings, rows) / reliability(len(rows), same_person)
         return type(self)(groups, vectors)
