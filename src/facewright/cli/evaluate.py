@@ -82,7 +82,7 @@ def _footer(result: "Result", options: tuple[str, ...]) -> Lines:
     genuine, impostor = counts["genuine_pairs"], counts["impostor_pairs"]
     return [
         ("Intervals", f"{result.confidence:.0%}, from resampling {counts['people']:,} people"),
-        ("Pairs", f"{genuine:,} genuine and {impostor:,} impostor, of {about['test_set']}"),
+        ("Pairs", f"{genuine:,} genuine and {impostor:,} impostor ({about['test_set']})"),
         ("Failed", ", ".join(failed) + (f" ({', '.join(causes)})" if causes else "")),
         ("Options", ", ".join(f"{name.replace('_', ' ')}: {about[name]}" for name in options)),
         ("Models", about["models"]),
