@@ -36,11 +36,8 @@ class _Finder:
 
     def evaluated(self, name: str) -> Workspace:
         """Give the workspace, for something that needs its test data."""
-        if not self.workspace or not (self.workspace.out / "evaluation").is_dir():
-            raise UserError(
-                f"{name}: needs a workspace's test data. Name one with -C DIR, after "
-                "`facewright run evaluate`."
-            )
+        if not self.workspace:
+            raise UserError(f"{name}: needs a workspace's test data. Name one with -C DIR.")
         return self.workspace
 
     def complete(self, names: list[str]) -> list[str]:
@@ -58,9 +55,9 @@ class _Finder:
     def find(self, name: str) -> Entrant:
         path = Path(name).expanduser()
         if name == _PACK:
-            from facewright.flows.contenders import pack_entrant
+            from facewright.flows.contenders import present_pack
 
-            return pack_entrant(self.evaluated(name))
+            return present_pack(self.evaluated(name))
         if path.suffix.lower() in _MODEL_FILES and path.is_file():
             return Entrant(path.stem, str(path), {})
         if name not in ("champion", "candidate") and name and path.exists():
@@ -71,14 +68,13 @@ class _Finder:
 
     def rescore(self, entrant: Entrant) -> Entrant:
         """Score a model on the present test sets for which it has no result."""
-        from facewright.flows.contenders import FROM_ELSEWHERE, advantages, rescored
-        from facewright.tasks.results import stored_results
+        from facewright.flows.contenders import FROM_ELSEWHERE, advantages, present_pack, rescored
         from facewright.workspace.lock import locked
 
         workspace = self.evaluated(entrant.name)
         with locked(workspace):
             has = {result.data for result in entrant.results.values()}
-            present = stored_results(workspace, "pack")
+            present = present_pack(workspace).results
             if not (names := [name for name, result in present.items() if result.data not in has]):
                 return entrant
             if entrant.address:

@@ -8,14 +8,15 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
 from facewright.arrays import IntArray
-from facewright.cleaning.decisions import Decisions
 from facewright.cleaning.split import Role
-from facewright.data.faceset import FaceSet
+from facewright.errors import UserError
 from facewright.lineage.registry import people_trained_on
 from facewright.models.packs import find_pack
-from facewright.reports.comparison import Entrant
-from facewright.tasks.dataset import DECISIONS, Dataset, read_roles
-from facewright.tasks.results import HELD_OUT, score_model, stored_results
+from facewright.reports.comparison import Entrant, with_latency
+from facewright.reports.findings import Findings, load_findings
+from facewright.tasks.outcome import scoring_stage
+from facewright.tasks.results import HELD_OUT, open_dataset, score_model, stored_results
+from facewright.workspace.graph import open_repo, plan
 from facewright.workspace.layout import Workspace
 
 FROM_ELSEWHERE = "comes from elsewhere, so it may have trained on the test people"
@@ -23,14 +24,31 @@ FROM_ELSEWHERE = "comes from elsewhere, so it may have trained on the test peopl
 
 def people_in(workspace: Workspace, role: Role) -> IntArray:
     """Give the ids of the people in a role, as labelled and as cleaned."""
-    out = workspace.out
-    faces, decisions = FaceSet.open(out / "faces"), Decisions.load(out / "dataset" / DECISIONS)
-    chosen = Dataset(faces, read_roles(out / "split.parquet"), decisions).verified(role)
-    return np.union1d(faces.identities[chosen], decisions.identities[chosen])
+    dataset = open_dataset(workspace)
+    chosen = dataset.verified(role)
+    return np.union1d(dataset.faces.identities[chosen], dataset.decisions.identities[chosen])
 
 
-def pack_entrant(workspace: Workspace) -> Entrant:
-    return Entrant("pack", "the workspace's pack", stored_results(workspace, "pack"))
+def present_pack(workspace: Workspace) -> Entrant:
+    """Give the pack on the present data. A partial run leaves results of earlier data in out/."""
+    with open_repo(workspace) as repo:
+        fresh = {stage.name for stage in plan(repo, []) if not stage.may_run}
+    if "evaluate" not in fresh:
+        raise UserError(
+            f"{workspace.root}: the stage evaluate is not up to date, so there is no present test "
+            "data. Run `facewright run evaluate` first."
+        )
+    return pack_entrant(workspace, fresh)
+
+
+def pack_entrant(workspace: Workspace, fresh: set[str]) -> Entrant:
+    """Give the pack's results from these stages."""
+    stored = stored_results(workspace, "pack")
+    results = {name: result for name, result in stored.items() if scoring_stage(name) in fresh}
+    for timed in load_findings(workspace.metrics, {"latency"} & fresh).values():
+        times, cpu = timed.details["pack"], timed.details["cpu"]
+        results[HELD_OUT] = with_latency(results[HELD_OUT], times, cpu)
+    return Entrant("pack", "the workspace's pack", results)
 
 
 def rescored(
@@ -39,10 +57,8 @@ def rescored(
     """Score a model on these test sets, or all. Its latency stays, as they have no part in it."""
     results = score_model(workspace, find_pack(str(model)).recogniser, names)
     if (timed := entrant.timed) and HELD_OUT in results:
-        new = results[HELD_OUT]
-        times = {name: x for name, x in timed.figures.items() if name.startswith("latency/")}
-        about = new.about | {"cpu": timed.about["cpu"]}
-        results = results | {HELD_OUT: replace(new, figures=new.figures | times, about=about)}
+        times = Findings(timed.figures, {}).under("latency")
+        results[HELD_OUT] = with_latency(results[HELD_OUT], times, timed.about["cpu"])
     return replace(entrant, results=entrant.results | results)
 
 
@@ -59,5 +75,5 @@ def advantages(
     for name, now in stored_results(workspace, "pack").items():
         then = stored.results.get(name)
         if name != HELD_OUT and not (then and then.data == now.data):
-            found.append(f"was trained before the people of {name} were kept out of training")
+            found.append(f"may have been trained before the people of {name} were kept out")
     return found

@@ -58,11 +58,13 @@ def _holds(
     return [_failed("approval", text)]
 
 
-def _rival(standings: Standings, champion: ModelVersion | None) -> tuple[Entrant, list[RuleCheck]]:
+def _rival(
+    standings: Standings, champion: ModelVersion | None, stages: set[str]
+) -> tuple[Entrant, list[RuleCheck]]:
     """Score the champion afresh: equal photos may since have been cropped or scored otherwise."""
     client, workspace = standings.client, standings.workspace
     if champion is None:
-        return pack_entrant(workspace), []
+        return pack_entrant(workspace, stages), []
     try:
         stored = replace(version_entrant(client, champion), name=f"v{champion.version}")
         stored.notes += advantages(client, champion, stored, workspace)
@@ -84,7 +86,11 @@ def _reason(checks: list[RuleCheck], champion: ModelVersion | None) -> str:
 
 
 def _judge(
-    standings: Standings, version: ModelVersion, parent: Run, config: GateConfig, scored: list[str]
+    standings: Standings,
+    version: ModelVersion,
+    parent: Run,
+    config: GateConfig,
+    scored: dict[str, str],
 ) -> Promotion:
     """Decide once for each candidate, champion, test data and set of rules."""
     client, champion = standings.client, standings.aliased(CHAMPION)
@@ -98,7 +104,7 @@ def _judge(
         if entry.basis == basis and entry.action == "refused" and repeatable:
             return entry
     candidate = replace(run_entrant(client, client.get_run(parent.id)), name=f"v{version.version}")
-    rival, checks = _rival(standings, champion)
+    rival, checks = _rival(standings, champion, set(scored))
     checks = [*apply_rules(candidate, rival, config, champion is not None), *checks, *holds]
     now = standings.aliased(CHAMPION)
     if (now and now.version) != (champion and champion.version):  # moved while it was scored
@@ -143,7 +149,7 @@ def settle_model(
     else:
         with open_repo(workspace) as repo:
             states = recorded_states(repo)
-        scored = [states[name].fingerprint() for name in needed]
+        scored = {name: states[name].fingerprint() for name in needed}
         decision = _judge(standings, version, parent, settings.gate, scored)
     if decision:
         said = f"{decision.model.address} was {decision.action}: {decision.reason}"

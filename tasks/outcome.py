@@ -1,12 +1,12 @@
 """What a parent run is given of its stages, cached or not, so that it can be compared later."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from facewright.lineage.parent import log_outcome
 from facewright.lineage.results import DATA_TAG, log_results
 from facewright.lineage.tracking import Run
-from facewright.reports.findings import load_findings, prefixed
+from facewright.reports.comparison import with_latency
+from facewright.reports.findings import load_findings
 from facewright.tasks.results import HELD_OUT, stored_results
 from facewright.workspace.graph import open_repo, recorded_states
 from facewright.workspace.layout import Workspace
@@ -34,13 +34,10 @@ def log_finished(parent: Run, workspace: Workspace, finished: Collection[str]) -
         # As a one-shot command names them, so that MLflow compares the two kinds of run.
         parent.log_metrics(held_out.metrics())
         for timed in load_findings(workspace.metrics, {"latency"} & set(finished)).values():
-            figures = held_out.figures | prefixed("latency", timed.metrics)
-            about = held_out.about | {"cpu": timed.details["cpu"]}
-            results[HELD_OUT] = replace(held_out, figures=figures, about=about)
+            results[HELD_OUT] = with_latency(held_out, timed.metrics, timed.details["cpu"])
     log_results(parent, results)
     with open_repo(workspace) as repo:
-        states = [state for name, state in recorded_states(repo).items() if name in finished]
-    hashes = {path: digest for state in states for path, digest in state.deps.items()}
-    parent.set_tags(
-        {DATA_TAG + x: hashes[path] for path, x in _VERSIONED.items() if path in hashes}
-    )
+        states = recorded_states(repo).values()
+    # Not from deps: under `dvc repro`, the lock still has the running stage's earlier ones.
+    hashes = {path: digest for state in states for path, digest in state.outs.items()}
+    parent.set_tags({DATA_TAG + x: hashes[path] for path, x in _VERSIONED.items()})

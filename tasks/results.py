@@ -18,10 +18,10 @@ from facewright.testsets.scoring import score_prepared
 from facewright.workspace.layout import PREPARED, TEST_SETS, Workspace
 from facewright.workspace.preflight import pinned_settings
 
-__all__ = ["HELD_OUT", "score_model", "stored_results", "training_faces"]
+__all__ = ["HELD_OUT", "open_dataset", "score_model", "stored_results", "training_faces"]
 
 
-def _dataset(workspace: Workspace) -> Dataset:
+def open_dataset(workspace: Workspace) -> Dataset:
     out = workspace.out
     if not (out / "dataset" / DECISIONS).exists():
         raise UserError(f"{workspace.root}: has no cleaned dataset yet. Make it: facewright run")
@@ -31,7 +31,7 @@ def _dataset(workspace: Workspace) -> Dataset:
 
 def training_faces(workspace: Workspace) -> FaceSet:
     """Give the faces that the workspace's recogniser learns from."""
-    dataset = _dataset(workspace)
+    dataset = open_dataset(workspace)
     return dataset.cleaned(dataset.verified(Role.TRAIN))
 
 
@@ -52,7 +52,7 @@ def score_model(
     for name in [HELD_OUT, *settings.test_sets] if names is None else names:
         if name == HELD_OUT:
             attributes = read_attributes(workspace.out / "described")
-            result = score_held_out(_dataset(workspace), attributes, model, config, workers)
+            result = score_held_out(open_dataset(workspace), attributes, model, config, workers)
         else:
             prepared = PreparedSet(workspace.root / TEST_SETS / name / PREPARED)
             pooling = settings.test_sets[name].pooling

@@ -136,3 +136,14 @@ def test_result_folders_are_compared_with_no_workspace_and_no_mlflow(folders):
 def test_a_mistake_is_named(folders, arguments, cause):
     with pytest.raises(UserError, match=cause):
         CliRunner().invoke(app, ["compare", *arguments], catch_exceptions=False)
+
+
+def test_the_page_says_that_paths_differ_and_shows_none(entrant):
+    pair = [entrant(name, 0.9, people=6, groups=False) for name in ("old", "new")]
+    for at, one in enumerate(pair):
+        one.origin, place = f"/home/Ann Lee/{one.name}", f"/home/Ann Lee/{at}"
+        keys = ("source.path", "sources.staff.path", "attributes.sheets", "models.pack")
+        one.settings = dict.fromkeys(keys, place) | {"train.steps": f"{at}7531"}
+    page = render_comparison(pair, None)
+    assert "Ann Lee" not in page
+    assert all(words in page for words in ("sources.staff.path", "17531"))

@@ -52,6 +52,20 @@ def test_each_rollback_goes_one_champion_further_back_and_is_recorded(standings)
     assert standings.history()[-1].reason == "It failed in the lobby"
 
 
+def test_rollbacks_do_not_circle_when_a_model_was_champion_twice(standings):
+    for model in "3121":
+        standings.by_hand(model, "Chosen")
+    assert [standings.by_hand(None, "Back").model.sha256 for _ in range(3)] == ["2", "1", "3"]
+
+
+def test_a_record_without_its_last_newline_takes_another_line(standings, tmp_path):
+    standings.by_hand("1", "The first")
+    file = tmp_path / "signoffs.jsonl"
+    file.write_text(file.read_text().rstrip())
+    standings.by_hand("2", "The second")
+    assert [x.reason for x in standings.history()] == ["The first", "The second"]
+
+
 def test_a_persons_choice_binds_the_gate_of_another_workspace_too(standings, tmp_path):
     standings.by_hand("2", "The fastest")
     other = Standings(standings.client, Workspace(tmp_path / "2"), standings.name)

@@ -61,6 +61,7 @@ def test_the_comparison_answers_on_one_page_that_fits_a_phone(project, page):
         "img", "all => all.filter(x => x.naturalWidth).map(x => x.alt)"
     )
     assert {"Gain by subset", "DET curve", "Accuracy against latency"} <= set(drawn)
+    assert page.inner_text("body").count("ms an image") == 3  # both models, and the gate's rule
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 

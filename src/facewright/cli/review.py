@@ -56,7 +56,7 @@ def compare(
         refuse_unfit(out)
     history = load_signoffs(workspace, Promotion) if workspace else []
     entrants = gather(workspace, names or [], rescore)
-    judged = [entry for entry in history if entry.model.address == entrants[-1].address]
+    judged = [entry for entry in history if entrants[-1].is_model(entry.model.sha256)]
     decision = judged[-1] if judged else None
     page = render_comparison(entrants, decision)
     if out:

@@ -70,11 +70,10 @@ class Standings:
 
     def _predecessor(self, champion: Registered | None) -> ModelVersion:
         """Find whom the champion replaced, so that each rollback goes one further back."""
-        ascents = [
-            move.champion
-            for move in self.moves()
-            if champion and move.model.sha256 == champion.sha256 and move.action != "rolled back"
-        ]
+        standing: list[Promotion] = []
+        for move in self.moves():
+            standing = standing[:-1] if move.action == "rolled back" else [*standing, move]
+        ascents = [x.champion for x in standing if champion and x.model.sha256 == champion.sha256]
         if not ascents or not (former := ascents[-1]):
             raise UserError(
                 f"models:/{self.name}: no earlier champion is on record. "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from facewright.errors import UserError
 from facewright.evaluation.result import RESULT, Result
-from facewright.reports.comparison import LATENCY, Entrant
+from facewright.reports.comparison import LATENCY, Entrant, with_latency
 from facewright.workspace.registered import SCHEME, address_of, find_version, versions_of
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ def saved_entrant(path: Path) -> Entrant:
     if (timing := file.with_name("latency.json")).is_file():
         try:
             latency = json.loads(timing.read_bytes())
-            track = {"latency/track": int(latency["track"])} if latency["track"] else {}
-            figures = result.figures | {LATENCY: float(latency["median_ms"]), **track}
-            result = replace(result, figures=figures, about=result.about | {"cpu": latency["cpu"]})
+            track = {"track": int(latency["track"])} if latency["track"] else {}
+            times = {"median_ms": float(latency["median_ms"]), **track}
+            result = with_latency(result, times, latency["cpu"])
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{timing}: damaged. Delete it, or evaluate again.") from error
     name = file.resolve().parent.name if file.name == RESULT else file.stem

@@ -1,6 +1,7 @@
 """Models side by side. A difference is given only between results on the same data."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,12 +9,19 @@ import numpy as np
 from facewright.evaluation.bootstrap import spread_estimate
 from facewright.evaluation.result import REMAINING, Estimate, Result
 from facewright.reports import benchmarks
+from facewright.reports.findings import prefixed
 from facewright.reports.fruits import headline_rate
 
 LATENCY = "latency/median_ms"
 _HIGHER_IS_BETTER = ("accuracy", "tar_at_far", "rank", "tpir_at_fpir")
 
 Verdict = Literal["better", "worse", "no clear difference"]
+
+
+def with_latency(result: Result, times: Mapping[str, float], cpu: str) -> Result:
+    """Add figures named as `Latency.metrics` names them."""
+    figures = result.figures | prefixed("latency", times)
+    return replace(result, figures=figures, about=result.about | {"cpu": cpu})
 
 
 @dataclass
@@ -34,6 +42,10 @@ class Entrant:
     @property
     def timed(self) -> Result | None:
         return next((x for x in self.results.values() if LATENCY in x.figures), None)
+
+    def is_model(self, sha256: str) -> bool:
+        """Tell by the recogniser's hash, as a version's number differs between registries."""
+        return any(x.about.get("recogniser") == sha256 for x in self.results.values())
 
     @property
     def caveats(self) -> list[str]:

@@ -1,5 +1,6 @@
 """The comparison as one HTML file, with no face or name, that loads nothing from anywhere."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from facewright.reports.drawing import COLOURS, literal, new_axes, png
 from facewright.reports.fruits import figure_text, subset_title
 from facewright.reports.templating import page_environment
 from facewright.workspace.signoffs import Promotion
+
+_PATHS = re.compile(r"sources?\b|attributes\.(sheets|models)|models\.|compute\.|storage\.")
 
 
 def _gain_chart(section: Section, names: list[str]) -> Figure | None:
@@ -82,6 +85,11 @@ def _tables(section: Section) -> dict[str, list[str]]:
     return {heading: list(dict.fromkeys(names)) for heading, names in tables.items() if names}
 
 
+def _without_paths(rows: list[list[str]]) -> list[list[str]]:
+    """Say only that a path differs. It may name a person or a machine."""
+    return [[key, "differs"] if _PATHS.match(key) else [key, *cells] for key, *cells in rows]
+
+
 def render_comparison(entrants: list[Entrant], decision: Promotion | None) -> str:
     """Write the page. `decision` is the latest on the last model."""
     environment = page_environment(Path(__file__).with_name("comparison_page_templates"))
@@ -95,5 +103,7 @@ def render_comparison(entrants: list[Entrant], decision: Promotion | None) -> st
         answers=answer_lines(entrants),
         decision=decision_lines(decision) if decision else [],
         sections=[(section, _plots(section), _tables(section)) for section in sections(entrants)],
-        differences=[(x, list(of), difference_rows(of)) for x, of in known.items() if of],
+        differences=[
+            (x, list(of), _without_paths(difference_rows(of))) for x, of in known.items() if of
+        ],
     )

@@ -8,11 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
 
 from facewright.config import Config
 from facewright.errors import UserError
-from facewright.files import write_text
 from facewright.workspace.layout import Workspace
 
 Gate = Literal["raw", "clean"]
@@ -21,7 +20,7 @@ Gate = Literal["raw", "clean"]
 class Signoff(Config):
     version: Literal[1] = 1
     by: str = Field(default_factory=getpass.getuser)
-    at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     reason: str
 
 
@@ -96,8 +95,11 @@ def load_signoffs(workspace: Workspace, kind: type[Kind]) -> list[Kind]:
 
 
 def sign(workspace: Workspace, entry: Signoff) -> None:
+    """Append in one write: `promote` and a run's gate may sign at the same moment."""
     file = signoffs_file(workspace)
-    write_text(file, f"{_text(file).rstrip()}\n{entry.model_dump_json()}\n".lstrip())
+    start = "" if _text(file)[-1:] in ("", "\n") else "\n"
+    with file.open("ab") as stream:
+        stream.write(f"{start}{entry.model_dump_json()}\n".encode())
 
 
 def require_reason(reason: str) -> str:
