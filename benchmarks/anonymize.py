@@ -32,6 +32,7 @@ from facewright.ingest.embeddings import load_embeddings
 
 _COVERED, _TOLERANCE, _LEAST_HEIGHT = 0.9, 12, 20
 _TRUTH = Path(__file__).with_name("anonymize_boxes.json")
+_REFERENCES = 5
 _WIDTH, _HEIGHT, _RATE, _SHOT = 1280, 720, 30, 150
 
 
@@ -144,14 +145,25 @@ def street(lfw: Path, file: Path, frames: int) -> list[Any]:
 
 
 def consent(embedded: Path) -> None:
-    """Print how often one reference photo lets through its own person, and a stranger."""
+    """Print how often reference photos let through their own person, and a stranger."""
     vectors, recogniser = load_embeddings(embedded)
     people = np.unique(pq.read_table(embedded / "faces.parquet")["label"], return_inverse=True)[1]
-    later = np.triu(np.ones((len(people),) * 2, bool), 1)
-    same = people[:, None] == people
-    passes = vectors @ vectors.T >= json.loads(FILE.read_bytes())[recogniser]["labels"]["neighbour"]
-    print(f"One reference photo lets through {passes[later & same].mean():.1%} of its person's")
-    print(f"other photos, and {passes[later & ~same].mean():.3%} of other people's")
+    least = json.loads(FILE.read_bytes())[recogniser]["labels"]["same_person"]
+    passes = vectors @ vectors.T >= least
+    photos = [np.flatnonzero(people == person) for person in np.unique(people)]
+    for count in (1, _REFERENCES):
+        own, others = np.zeros(2), np.zeros(2)  # let through, and tried
+        for rows in photos:
+            for start in range(0, len(rows) - count + 1, count):
+                given = rows[start : start + count]
+                passed = passes[given].any(axis=0)
+                own += passed[rows].sum() - passed[given].sum(), len(rows) - count
+                others += passed.sum() - passed[rows].sum(), len(people) - len(rows)
+        print(
+            f"With {count} for reference: {own[0] / own[1]:.1%} of the person's other "
+            f"photos pass, and {others[0] / others[1]:.4%} of other people's "
+            f"({others[0]:,.0f} of {others[1]:,.0f})"
+        )
 
 
 def main() -> None:
@@ -160,7 +172,7 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, required=True, help="where deface is installed")
     parser.add_argument("--only", choices=["crowds", "videos", "speed"])
     parser.add_argument("--frames", type=int, default=150, help="of the 720p clip")
-    parser.add_argument("--embedded", type=Path, help="what `embed --models offline` wrote for LFW")
+    parser.add_argument("--embedded", type=Path, help="what `embed --models offline` wrote")
     arguments = parser.parse_args()
     if arguments.embedded:
         consent(arguments.embedded)

@@ -6,16 +6,19 @@ import sys
 import cv2
 import numpy as np
 import PIL.Image
+import PIL.ImageCms
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from facewright.anonymize import painters, photo
 from facewright.anonymize.painters import FILL, Target, paint
+from facewright.anonymize.setup import choose_setup, load_tools
 from facewright.errors import UserError
 from facewright.models.boxes import Face
 
 ANA, BEN = (0, 10, 16), (4, 135, 16)
+SRGB = PIL.ImageCms.ImageCmsProfile(PIL.ImageCms.createProfile("sRGB")).tobytes()
 
 
 def save(file, image, **options):
@@ -65,7 +68,8 @@ def test_a_sideways_phone_photo_comes_out_upright_with_no_metadata(studio, run, 
     exif.update({0x0112: 6, 0x013B: "SECRET"})
     exif.get_ifd(0x8825)[0x0012] = "SECRET"
     stored = np.rot90(studio.picture(ANA, size_wh=(120, 144)))
-    source = save(tmp_path / "in.jpg", stored, exif=exif, comment="SECRET", xmp=b"SECRET")
+    tags = {"comment": "SECRET", "xmp": b"SECRET", "icc_profile": SRGB + b"SECRET"}
+    source = save(tmp_path / "in.jpg", stored, exif=exif, **tags)
     source.write_bytes(source.read_bytes() * 2)  # phones append previews and motion clips
     run(source, out := tmp_path / f"out{suffix}")
     assert studio.is_filled(load(out), *ANA[1:])
@@ -73,6 +77,45 @@ def test_a_sideways_phone_photo_comes_out_upright_with_no_metadata(studio, run, 
     assert b"SECRET" not in out.read_bytes()
     assert b"\xff\xd8\xff" not in out.read_bytes()[3:]
     assert not {0x0112, 0x8825} & set(PIL.Image.open(out).getexif())
+
+
+def test_a_colour_profile_is_applied_unless_it_is_damaged(tmp_path):
+    red = np.full((8, 8, 3), (255, 0, 0), np.uint8)
+    swapped = SRGB.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+    for profile, colour in [(swapped, (0, 0, 255)), (SRGB[:50], (255, 0, 0))]:
+        image = photo.read_photo(save(tmp_path / "in.png", red, icc_profile=profile)).image
+        assert image[0, 0] == pytest.approx(colour, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "kind"), [(".tif", "TIFF"), (".png", "PNG"), (".webp", "WEBP"), (".jpg", "MPO")]
+)
+def test_a_second_picture_in_a_file_is_left_out(studio, run, tmp_path, suffix, kind):
+    first, second = (studio.picture((who, 10, 16), size_wh=(120, 144)) for who in (0, 4))
+    more = {"format": kind, "save_all": True, "append_images": [PIL.Image.fromarray(second)]}
+    result = run(save(tmp_path / f"in{suffix}", first, **more), out := tmp_path / f"out{suffix}")
+    assert getattr(PIL.Image.open(out), "n_frames", 1) == 1
+    assert studio.is_filled(load(out), *ANA[1:])
+    assert ("first_frame_only" in concerns(result)) == (kind != "MPO")
+
+
+def test_a_look_alike_does_not_pass_for_someone_who_consented(studio):
+    setup = choose_setup("blur", "offline", None, [], None, False)
+    tools, image, levels = load_tools(setup), studio.picture(ANA), setup.thresholds
+    face = photo.search_photo(tools.scanner, image)[0].face
+    own = tools.judge.embed(image, [face])
+    verdicts = [
+        tuple(np.concatenate(tools.judge.recognise(image, [face], own * (score + 1e-3))))
+        for score in (levels.loose_neighbour, levels.neighbour, levels.same_person)
+    ]
+    assert verdicts == [(False, False), (False, True), (True, True)]
+
+
+def test_the_input_is_not_taken_for_the_reference_photos(folder, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder / "trip")
+    for source in (".", "ana.JPG"):
+        with pytest.raises(UserError, match="holds the input"):
+            run(source, tmp_path / "out.jpg", consented=[""])
 
 
 def test_a_reference_photo_leaves_only_that_person_untouched(studio, run, tmp_path):
@@ -127,7 +170,8 @@ def test_a_recogniser_with_no_stored_thresholds_needs_a_calibration(
     model.doc_string = "another file, with the same weights"
     onnx.save(model, own := str(tmp_path / "own.onnx"))
     source = save(tmp_path / "in.png", studio.picture(ANA, BEN))
-    options = {"models": own, "consented": [save(tmp_path / "ana.png", studio.people[0][2])]}
+    agreed = [save(tmp_path / f"ana{shot}.png", studio.people[0][shot]) for shot in range(1, 8)]
+    options = {"models": own, "consented": agreed}
     with pytest.raises(UserError, match="no thresholds are stored"):
         run(source, tmp_path / "out.png", **options)
     save_embeddings(tmp_path, orl_embeddings, find_pack(own).recogniser_fingerprint)
@@ -171,6 +215,12 @@ def test_a_photo_with_no_face_is_written_only_if_allowed(folder, run, tmp_path):
     assert not out.exists()
     assert concerns(run(folder / "wall.png", out, allow_no_face=True)) == {"no_face"}
     assert (load(out) == load(folder / "wall.png")).all()
+
+
+def test_a_folder_that_is_all_held_back_leaves_no_output(studio, run, tmp_path):
+    save(tmp_path / "in" / "wall.png", studio.picture())
+    assert run(tmp_path / "in", tmp_path / "out")["out"] is None
+    assert not (tmp_path / "out").exists()
 
 
 def test_inputs_are_never_overwritten(folder, run, tmp_path):

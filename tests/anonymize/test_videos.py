@@ -1,3 +1,4 @@
+from contextlib import closing
 from unittest.mock import Mock
 
 import av
@@ -6,7 +7,8 @@ import PIL.Image
 import pytest
 
 from facewright.anonymize import painters, tracking, video
-from facewright.anonymize.smoothing import Sighting, smooth
+from facewright.anonymize.plan import Plan
+from facewright.anonymize.smoothing import Placed, Sighting, smooth
 from facewright.models.boxes import Face
 
 
@@ -82,6 +84,28 @@ def test_other_formats_keep_every_frame_and_its_colours(studio, run, tmp_path, s
         assert len(sound(out)[1]) == pytest.approx(48_000 * 3 / 25, abs=2400)
 
 
+def test_only_the_first_pictures_and_bare_sound_reach_the_output(studio, run, tmp_path):
+    with av.open(str(source := tmp_path / "in.mkv"), "w") as out:
+        views = [out.add_stream("ffv1", 25, width=176, height=144) for _ in range(2)]
+        audio = out.add_stream("vorbis", 48_000, {"strict": "-2"}, layout="stereo")
+        out.add_attachment("notes.txt", "text/plain", b"SECRET")
+        for view in views:
+            frame = av.VideoFrame.from_ndarray(walking(studio, 1)[0], "rgb24")
+            out.mux([*view.encode(frame), *view.encode(None)])
+        samples = av.AudioFrame.from_ndarray(np.zeros((2, 4800), np.float32), "fltp", "stereo")
+        samples.rate, samples.pts = 48_000, 0
+        out.mux([*audio.encode(samples), *audio.encode(None)])
+    # Marks the tags in Vorbis's own header.
+    source.write_bytes(source.read_bytes().replace(b"\3vorbis\0\0\0\0", b"\3vorbisLEAK"))
+    assert b"LEAK" in source.read_bytes()
+    result = run(source, out := tmp_path / "out.mkv")
+    with av.open(str(out)) as clip:
+        assert [stream.type for stream in clip.streams] == ["video", "audio"]
+    assert b"SECRET" not in out.read_bytes()
+    assert b"LEAK" not in out.read_bytes()
+    assert spans(result, "streams_dropped")
+
+
 def test_a_phone_video_keeps_its_rotation_and_odd_size(studio, run, tmp_path):
     stored = [np.rot90(image[1:, 1:], -1) for image in walking(studio, 2)]
     run(studio.film(tmp_path / "in.mp4", stored, turn=90), out := tmp_path / "out.mp4")
@@ -105,6 +129,16 @@ def test_a_stranger_who_takes_a_consenting_persons_place_is_covered(studio, run,
     filled = [studio.is_filled(f, 10 + 3 * at, 16) for at, f in enumerate(studio.watch(out))]
     assert filled == [False] * 9 + [True] * 3
     assert spans(result, "left_visible") == [(0, 8 / 25)]
+
+
+@pytest.mark.parametrize("sure", [False, True])
+def test_only_a_track_that_is_surely_a_face_is_let_through(sure):
+    box, match = np.float32([0, 0, 50, 50]), np.array([True])
+    target = painters.Target(Face(box, np.zeros((5, 2)), 1), box, 0, seen=True)
+    with closing(Plan([Placed(0, 0, target, sure)])) as plan:
+        plan.note_likeness(0, [target], match, match)
+        plan.let_through()
+        assert plan.count("visible") == sure
 
 
 def test_one_recognisable_frame_fills_the_whole_track(studio, run, tmp_path, monkeypatch):

@@ -20,9 +20,11 @@ class Judge:
 
     def __init__(self, recogniser: Path, thresholds: LabelThresholds) -> None:
         self._recogniser = Recogniser(recogniser)
-        # To leave a face takes a score that strangers all but never reach. To fill one takes only
-        # a score at which the same person is as likely as a stranger.
-        self._certain, self._possible = thresholds.neighbour, thresholds.loose_neighbour
+        # Every face in a crowd has its chance to pass, so to leave one takes as much as the median
+        # of one person's own photos. To fill one takes only a score at which the same person is as
+        # likely as a stranger.
+        self._certain, self._likely = thresholds.same_person, thresholds.neighbour
+        self._possible = thresholds.loose_neighbour
 
     def embed(self, image: Image, faces: Sequence[Face]) -> Embeddings:
         """Give a unit vector for each face, cut out where its landmarks are."""
@@ -36,10 +38,10 @@ class Judge:
     def recognise(
         self, image: Image, faces: Sequence[Face], references: Embeddings
     ) -> tuple[BoolArray, BoolArray]:
-        """Say which faces are certainly, and which possibly, of someone in the references."""
+        """Say which faces are certainly, and which likely, of someone in the references."""
         clear = [row for row, face in enumerate(faces) if face.size >= CLEAR_SIZE]
         scores = np.full((len(faces), len(references)), -1, np.float32)
         scores[clear] = self.embed(image, [faces[row] for row in clear]) @ references.T
         # Nobody is in a picture twice, so a look-alike beside the real person is not let through.
         best = np.where(scores == scores.max(axis=0, initial=-1), scores, -1).max(axis=1)
-        return best >= self._certain, best >= self._possible
+        return best >= self._certain, best >= self._likely

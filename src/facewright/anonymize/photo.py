@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import PIL.Image
+from PIL import ImageCms
 
 from facewright.anonymize.outcome import NO_FACE, Concern, Look, Outcome, Tools
 from facewright.anonymize.painters import Target, paint
@@ -43,12 +44,19 @@ _TURNED_SIZE, _TURNED_SHARE = 20, 1 / 100
 
 
 class Photo(NamedTuple):
-    """Upright pixels, and the little else that is kept of a file."""
+    """Upright sRGB pixels, which are all that is kept of a file."""
 
     image: Image
-    profile: bytes | None
-    """The colour profile, without which a phone's colours would fade."""
     has_more_frames: bool
+
+
+def _in_srgb(image: Image, profile: bytes) -> Image:
+    """Apply a colour profile. It cannot be passed on: it may name a device, or hold anything."""
+    try:
+        pixels, srgb = PIL.Image.fromarray(image), ImageCms.createProfile("sRGB")
+        return np.asarray(ImageCms.profileToProfile(pixels, io.BytesIO(profile), srgb))
+    except ImageCms.PyCMSError:  # damaged, or for grey or inks, which are RGB by now
+        return image
 
 
 def read_photo(file: Path) -> Photo:
@@ -63,10 +71,10 @@ def read_photo(file: Path) -> Photo:
     except BadImageError as error:
         raise UserError(_FAULTS[error.reason]) from error
     with warnings.catch_warnings(action="ignore"), PIL.Image.open(io.BytesIO(data)) as opened:
-        profile = opened.info.get("icc_profile") if opened.mode in ("RGB", "RGBA") else None
+        profile = opened.info.get("icc_profile")
         # A camera's MPO adds only previews and depth maps.
         more = opened.format != "MPO" and getattr(opened, "is_animated", False)
-    return Photo(image, profile, more)
+    return Photo(_in_srgb(image, profile) if profile else image, more)
 
 
 def search_photo(scanner: Scanner, image: Image) -> list[Found]:
@@ -76,11 +84,11 @@ def search_photo(scanner: Scanner, image: Image) -> list[Found]:
     return with_hidden_faces(scanner, pyramid, find_faces(scanner, pyramid, turned=turned))
 
 
-def _encode(image: Image, profile: bytes | None, suffix: str) -> bytes:
+def _encode(image: Image, suffix: str) -> bytes:
     """Encode from bare pixels, so that no metadata can come along."""
     kind, data = PHOTO_FORMATS[suffix.lower()], io.BytesIO()
     try:
-        PIL.Image.fromarray(image).save(data, kind, icc_profile=profile, **_OPTIONS.get(kind, {}))
+        PIL.Image.fromarray(image).save(data, kind, **_OPTIONS.get(kind, {}))
     except (OSError, ValueError, RuntimeError) as error:
         raise UserError(f"cannot be written as {kind} ({error}); write it as PNG") from error
     return data.getvalue()
@@ -92,7 +100,7 @@ def _hide(photo: Photo, targets: list[Target], suffix: str, tools: Tools) -> tup
     while True:
         image = photo.image.copy()
         filled = paint(image, targets, tools.painter, to_fill)
-        data = _encode(image, photo.profile, suffix)
+        data = _encode(image, suffix)
         painted = [target for target in targets if target.track not in filled]
         if not painted or not tools.judge:
             return data, filled

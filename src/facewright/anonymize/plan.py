@@ -13,10 +13,10 @@ from facewright.models.boxes import Face
 
 _TABLE = """CREATE TABLE faces (
     frame, track, seconds, geometry, score, seen, sure,
-    certain DEFAULT 0, possible DEFAULT 0, visible DEFAULT 0, filled DEFAULT 0,
+    certain DEFAULT 0, likely DEFAULT 0, visible DEFAULT 0, filled DEFAULT 0,
     PRIMARY KEY (frame, track)) WITHOUT ROWID"""
 # One frame's match may be chance, and a track may slip from one person to another.
-_LET_THROUGH = """UPDATE faces SET visible = 1 WHERE possible AND (frame, track) IN (
+_LET_THROUGH = """UPDATE faces SET visible = 1 WHERE sure AND likely AND (frame, track) IN (
     SELECT frame, track FROM (
         SELECT frame, track, avg(certain) OVER (
             PARTITION BY track ORDER BY frame ROWS BETWEEN 7 PRECEDING AND 7 FOLLOWING) AS share
@@ -56,17 +56,17 @@ class Plan:
         return [_unpacked(*row) for row in self._db.execute(query, (frame,))]
 
     def note_likeness(
-        self, frame: int, targets: Sequence[Target], certain: BoolArray, possible: BoolArray
+        self, frame: int, targets: Sequence[Target], certain: BoolArray, likely: BoolArray
     ) -> None:
         """Record how much each face in a frame looks like someone who consented."""
-        rows = zip(certain.tolist(), possible.tolist(), targets, strict=True)
+        rows = zip(certain.tolist(), likely.tolist(), targets, strict=True)
         self._db.executemany(
-            "UPDATE faces SET certain = ?, possible = ? WHERE frame = ? AND track = ?",
+            "UPDATE faces SET certain = ?, likely = ? WHERE frame = ? AND track = ?",
             [(*likeness, frame, target.track) for *likeness, target in rows],
         )
 
     def let_through(self) -> None:
-        """Leave a face where it could be someone who consented, and mostly was in frames nearby."""
+        """Leave a face that is likely of someone who consented, and mostly certain nearby."""
         self._db.execute(_LET_THROUGH)
 
     def note_filled(self, frame: int, tracks: Iterable[int]) -> None:

@@ -106,7 +106,9 @@ def _sound_writer(out: OutputContainer, kind: _Format, sound: Any) -> Callable[[
         raise UserError("has sound, which a GIF cannot hold; write it as .mp4")
     if not sound.codec_context:
         raise UserError("has sound of a kind that is not known; convert it to AAC")
-    if sound.codec_context.codec.canonical_name in out.supported_codecs:
+    codec = sound.codec_context.codec.canonical_name
+    # Vorbis has room for tags and cover art in the header that a copy would take along.
+    if codec in out.supported_codecs and codec != "vorbis":
         copy = out.add_stream_from_template(sound, opaque=True)
 
         def pass_on(packet: Any) -> None:

@@ -1,5 +1,6 @@
 """Hides the faces in a photo, a video or a folder of them."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -109,17 +110,28 @@ def anonymize(
         tasks = folder_tasks(source)
     else:
         tasks = [single_task(source, out)]
+    references = [Path(path) for path in consented]
+    for path in references:
+        # An empty argument, as from a variable that is not set, names the current folder.
+        if path.is_dir() and source.resolve().is_relative_to(path.resolve()):
+            raise UserError(
+                f"{path.resolve()}: holds the input, so everyone in it would count as having "
+                "consented. Give --consented a folder with only the photos of those who have."
+            )
     setup = choose_setup(
         method,
         models,
         Path(detector) if detector else None,
-        [Path(path) for path in consented],
+        references,
         Path(calibration) if calibration else None,
         allow_no_face,
     )
     if source.is_dir():
+        is_new = not out.exists()
         with new_folder(out) as (folder, _):
             files = dict(_attempt_all(setup, source, folder, tasks, workers))
+        if is_new and all(done.held_back for done in files.values()):
+            shutil.rmtree(out.resolve())
     else:
         files = dict(_attempt_all(setup, source.parent, out.parent, tasks, workers))
     return Anonymized(setup, out, {task: files[task] for task in tasks})
