@@ -77,7 +77,7 @@ def iresnet50(count: int, folder: Path) -> Timed:
 def generator(count: int, folder: Path) -> Timed:
     from facewright.deid.config import GeneratorConfig
     from facewright.deid.generator import GENERATOR_FILE, Generator
-    from facewright.deid.networks import SIZE, UNet
+    from facewright.deid.iirc.networks import SIZE, UNet
     from facewright.training.export import export_onnx
 
     network = UNet(GeneratorConfig().width, torch.rand(33, 3, SIZE, SIZE) / 33)

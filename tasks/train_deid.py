@@ -5,7 +5,7 @@ from functools import partial
 from facewright.cleaning.split import Role
 from facewright.cluster.launch import launch
 from facewright.deid.config import GeneratorConfig
-from facewright.deid.training import train_generator
+from facewright.deid.iirc.training import train_generator
 from facewright.ingest.embeddings import load_embeddings
 from facewright.tasks.dataset import MODEL, Dataset
 from facewright.tasks.stage import StageRun

@@ -5,7 +5,7 @@ import pytest
 from facewright.data.faceset import write_faceset
 from facewright.deid.batches import bare_batch
 from facewright.deid.config import GeneratorConfig
-from facewright.deid.training import train_generator
+from facewright.deid.iirc.training import train_generator
 
 
 @pytest.fixture(scope="session")

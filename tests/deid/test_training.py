@@ -10,8 +10,8 @@ from facewright.deid.candidate import make_candidate
 from facewright.deid.config import AuditConfig, GeneratorConfig, suggest_steps
 from facewright.deid.generator import GENERATOR_FILE, Generator
 from facewright.deid.identity_space import fit_space, sample_faces
-from facewright.deid.losses import identity_losses, jitter, roughness, ssim
-from facewright.deid.training import train_generator
+from facewright.deid.iirc.losses import identity_losses, jitter, roughness, ssim
+from facewright.deid.iirc.training import train_generator
 from facewright.errors import UserError
 from facewright.training.batches import to_images
 

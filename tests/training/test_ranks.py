@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 from facewright.deid.config import GeneratorConfig
 from facewright.deid.generator import GENERATOR_FILE
-from facewright.deid.training import train_generator
+from facewright.deid.iirc.training import train_generator
 from facewright.errors import UserError
 from facewright.training import checkpoints, heartbeat
 from facewright.training.config import TrainConfig

@@ -22,7 +22,7 @@ _SELECTION = "selection"
 class Call(Config):
     function: Literal[
         "facewright.training.recogniser:train_recogniser",
-        "facewright.deid.training:train_generator",
+        "facewright.deid.iirc.training:train_generator",
     ]
     config: dict[str, Any]
     faces: list[str]

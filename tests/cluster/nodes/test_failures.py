@@ -59,7 +59,7 @@ def test_a_slurm_job_whose_rank_exits_early_fails_within_a_minute_and_the_next_o
 
     from facewright.deid.config import GeneratorConfig
     from facewright.deid.generator import Generator
-    from facewright.deid.training import train_generator
+    from facewright.deid.iirc.training import train_generator
 
     (tmp_path / "sitecustomize.py").write_text(LEAVES_QUIETLY)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)

@@ -12,9 +12,9 @@ from facewright.data.faceset import FaceSet
 from facewright.deid.config import GeneratorConfig
 from facewright.deid.generator import GENERATOR_FILE
 from facewright.deid.identity_space import IdentitySpace, fit_space, sample_faces
-from facewright.deid.losses import identity_losses, jitter, roughness, ssim, vary
-from facewright.deid.networks import Discriminator, UNet, halve
-from facewright.deid.sketches import fit_sketches
+from facewright.deid.iirc.losses import identity_losses, jitter, roughness, ssim, vary
+from facewright.deid.iirc.networks import Discriminator, UNet, halve
+from facewright.deid.iirc.sketches import fit_sketches
 from facewright.errors import UserError
 from facewright.files import atomic
 from facewright.models.gradients import to_torch

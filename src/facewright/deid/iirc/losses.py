@@ -6,7 +6,7 @@ from torch import Tensor
 
 from facewright.arrays import CROP_SIZE
 from facewright.deid.identity_space import IdentitySpace
-from facewright.deid.networks import EYES_TO_MOUTH, halve
+from facewright.deid.iirc.networks import EYES_TO_MOUTH, halve
 from facewright.training.batches import mirror
 
 _WINDOW = 7

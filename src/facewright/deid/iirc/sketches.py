@@ -7,7 +7,7 @@ from torch import Tensor
 
 from facewright.data.faceset import FaceSet
 from facewright.deid.batches import spans
-from facewright.deid.networks import EYES_TO_MOUTH, SIZE, halve
+from facewright.deid.iirc.networks import EYES_TO_MOUTH, SIZE, halve
 from facewright.training.batches import to_images
 
 _RIDGE_FACES = 300.0

@@ -1,0 +1,1 @@
+"""IIRC-GAN: a masked U-Net, steered by an identity vector."""
