@@ -2,9 +2,9 @@
 
 from facewright.cleaning.split import Role
 from facewright.data.faceset import FaceSet
-from facewright.deid.audit import audit_release
-from facewright.deid.config import AuditConfig
 from facewright.ingest.embeddings import load_embeddings
+from facewright.privacy.audit import audit_release
+from facewright.privacy.config import AuditConfig
 from facewright.tasks.dataset import Dataset
 from facewright.tasks.stage import StageRun
 

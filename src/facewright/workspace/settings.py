@@ -11,11 +11,12 @@ from facewright.attributes.config import AttributesConfig
 from facewright.cleaning.config import CleanConfig, DeduplicateConfig, SplitConfig
 from facewright.cluster.config import ComputeConfig, Remote, require_remote
 from facewright.config import Config
-from facewright.deid.config import AuditConfig, GeneratorConfig
+from facewright.deid.config import GeneratorConfig
 from facewright.errors import UserError
 from facewright.evaluation.config import EvaluateConfig, PromotionConfig
 from facewright.ingest.config import IngestConfig
 from facewright.models.config import ModelsConfig
+from facewright.privacy.config import AuditConfig
 from facewright.quality.config import QualityConfig
 from facewright.sources.config import SourceConfig
 from facewright.testsets.config import SetConfig, SetName

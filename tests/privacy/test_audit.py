@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from facewright.deid import linkage
-from facewright.deid.audit import audit_release
-from facewright.deid.config import AuditConfig
-from facewright.deid.figures import measure
-from facewright.deid.inspection import Inspection
 from facewright.deid.mask import blank_faces
-from facewright.deid.verdict import luck, rule
 from facewright.errors import UserError
 from facewright.evaluation.rates import threshold_at
+from facewright.privacy import linkage
+from facewright.privacy.audit import audit_release
+from facewright.privacy.config import AuditConfig
+from facewright.privacy.figures import measure
+from facewright.privacy.inspection import Inspection
+from facewright.privacy.verdict import luck, rule
 from facewright.similarity.blocks import cross_blocks
 from facewright.similarity.vectors import normalise
 

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import bdtr
 
-from facewright.deid.config import AuditConfig
-from facewright.deid.figures import LOOKALIKE_SHARE
+from facewright.privacy.config import AuditConfig
+from facewright.privacy.figures import LOOKALIKE_SHARE
 
 Verdict = Literal["passed", "failed", "inconclusive"]
 

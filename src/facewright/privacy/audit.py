@@ -5,11 +5,11 @@ from typing import Any
 
 from facewright.arrays import BoolArray, Embeddings
 from facewright.data.faceset import FaceSet
-from facewright.deid.config import AuditConfig
-from facewright.deid.figures import Measurements, measure
-from facewright.deid.inspection import inspect_candidate
-from facewright.deid.verdict import Verdict, rule
 from facewright.models.packs import Pack
+from facewright.privacy.config import AuditConfig
+from facewright.privacy.figures import Measurements, measure
+from facewright.privacy.inspection import inspect_candidate
+from facewright.privacy.verdict import Verdict, rule
 
 CAVEAT = (
     "The judge is the recogniser that guided the generator. Another recogniser, or a person who "

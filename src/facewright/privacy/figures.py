@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facewright.arrays import BoolArray, Embeddings, IntArray
-from facewright.deid.inspection import Inspection
-from facewright.deid.linkage import Shares, impostor_pairs, link, per_person
 from facewright.evaluation.rates import allowed_errors
+from facewright.privacy.inspection import Inspection
+from facewright.privacy.linkage import Shares, impostor_pairs, link, per_person
 from facewright.similarity.spread import histogram
 
 LOOKALIKE_SHARE = 0.05

@@ -1,0 +1,1 @@
+"""The privacy audit: what a de-identified candidate still gives away."""
