@@ -75,17 +75,20 @@ def iresnet50(count: int, folder: Path) -> Timed:
 
 
 def generator(count: int, folder: Path) -> Timed:
-    from facewright.deid.config import GeneratorConfig
-    from facewright.deid.generator import GENERATOR_FILE, Generator
+    from facewright.deid.card import Card
+    from facewright.deid.config import DeidConfig
+    from facewright.deid.generator import Generator
     from facewright.deid.iirc.networks import SIZE, UNet
+    from facewright.deid.iirc.runtime import GENERATOR_FILE
     from facewright.training.export import export_onnx
 
-    network = UNet(GeneratorConfig().width, torch.rand(33, 3, SIZE, SIZE) / 33)
+    network = UNet(DeidConfig().iirc.width, torch.rand(33, 3, SIZE, SIZE) / 33)
     examples = {"blanked": torch.rand(2, 3, 112, 112), "identity": torch.rand(2, 32)}
     export_onnx(network, examples, "images", folder / GENERATOR_FILE)
+    Card(method="iirc", target_dims=32, guide="").save(folder)
     painter, crops, targets = Generator(folder), _crops(count), torch.rand(count, 32).numpy()
-    painter.replace_faces(crops[:100], targets[:100])
-    return lambda: painter.replace_faces(crops, targets).astype(np.int16)
+    painter.replace(crops[:100], targets[:100])
+    return lambda: painter.replace(crops, targets).crops.astype(np.int16)
 
 
 def pairs(count: int, _: Path) -> Timed:

@@ -8,7 +8,7 @@ defaults:
   - clean: derived
   - train: finetune
   - evaluate: default
-  - deid: small
+  - deid: iirc_small
   - compute: local
   - storage: embedded
   - profile: full

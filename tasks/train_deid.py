@@ -1,11 +1,9 @@
 """Train the identity-conditioned generator, guided by the pack."""
 
-from functools import partial
-
 from facewright.cleaning.split import Role
 from facewright.cluster.launch import launch
-from facewright.deid.config import GeneratorConfig
-from facewright.deid.iirc.training import train_generator
+from facewright.deid.config import DeidConfig
+from facewright.deid.trainers import training_work
 from facewright.ingest.embeddings import load_embeddings
 from facewright.tasks.dataset import MODEL, Dataset
 from facewright.tasks.stage import StageRun
@@ -14,11 +12,10 @@ from facewright.tasks.stage import StageRun
 def run(stage: StageRun) -> None:
     dataset = Dataset.open(stage)
     training = dataset.verified(Role.TRAIN)
-    work = partial(
-        train_generator,
+    work = training_work(
         faces=dataset.cleaned(training),
         embeddings=load_embeddings(stage.dep("teacher"))[0][training],
         guide=stage.dep("teacher") / MODEL,
-        config=stage.param("deid", GeneratorConfig),
+        config=stage.param("deid", DeidConfig),
     )
     stage.record(launch(work, stage.out("generator"), stage.site, stage.log_step))

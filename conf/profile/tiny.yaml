@@ -4,6 +4,6 @@ rounds: 2
 student: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
 train: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
 evaluate: {resamples: 100, latency_images: 3}
-deid: {steps: 2, batch_size: 2, width: 4, device: cpu, precision: fp32}
+deid: {steps: 2, batch_size: 2, device: cpu, precision: fp32, iirc: {width: 4}}
 # An untrained generator draws a blend of the training people. The other limits still hold.
 audit: {max_impersonation: 1}

@@ -4,8 +4,8 @@ import pytest
 
 from facewright.data.faceset import write_faceset
 from facewright.deid.batches import bare_batch
-from facewright.deid.config import GeneratorConfig
-from facewright.deid.iirc.training import train_generator
+from facewright.deid.config import DeidConfig
+from facewright.deid.iirc.training import train_iirc
 
 
 @pytest.fixture(scope="session")
@@ -18,14 +18,14 @@ def few(orl_faces, orl_embeddings):
 
 @pytest.fixture(scope="session")
 def quick():
-    return GeneratorConfig(steps=3, width=4, batch_size=2)
+    return DeidConfig(steps=3, iirc={"width": 4}, batch_size=2)
 
 
 @pytest.fixture(scope="session")
 def generator(few, offline_pack, quick, tmp_path_factory):
     """The folder of a barely trained generator."""
     out = tmp_path_factory.mktemp("deid") / "generator"
-    train_generator(*few, offline_pack.recogniser, out, quick)
+    train_iirc(*few, offline_pack.recogniser, out, quick)
     return out
 
 

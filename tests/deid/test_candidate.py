@@ -8,7 +8,7 @@ from facewright.deid.candidate import make_candidate
 from facewright.deid.generator import Generator
 from facewright.deid.mask import face_mask
 from facewright.deid.release import write_release
-from facewright.deid.targets import keyed_targets
+from facewright.deid.targets import keyed_secrets
 from facewright.errors import UserError
 
 KEY = b"a secret key for the tests only!"
@@ -54,13 +54,13 @@ def test_no_pixel_of_the_inner_face_affects_the_candidate(few, generator, with_c
 def test_surroundings_stay_and_a_grey_photo_stays_grey(few, generator):
     crops = all_crops(few[0])
     model = Generator(generator)
-    new = model.replace_faces(crops, keyed_targets(KEY, few[0].identities, model.identity_dims))
+    new = model.replace(crops, model.targets(keyed_secrets(KEY, few[0].identities))).crops
     assert np.array_equal(new[:, face_mask() == 0], crops[:, face_mask() == 0])
     assert np.ptp(new, axis=3).max() <= 1
 
 
-def test_target_is_the_hmac_of_the_identity_alone():
-    targets = keyed_targets(KEY, np.array([7, 8, 7]), 48)
+def test_target_is_the_hmac_of_the_identity_alone(generator):
+    targets = Generator(generator).targets(keyed_secrets(KEY, [7, 8, 7]))
     bits = f"{int.from_bytes(hmac.digest(KEY, b'target' + bytes(1) + b'7', 'sha256')):0256b}"
     assert targets[0].tolist() == targets[2].tolist() == [2 * int(bit) - 1 for bit in bits[:48]]
     assert targets[0].tolist() != targets[1].tolist()

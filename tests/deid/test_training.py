@@ -2,16 +2,17 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from facewright.deid.audit import audit_release
 from scipy.ndimage import uniform_filter
 from sklearn.decomposition import PCA
 
-from facewright.deid.audit import audit_release
 from facewright.deid.candidate import make_candidate
-from facewright.deid.config import AuditConfig, GeneratorConfig, suggest_steps
-from facewright.deid.generator import GENERATOR_FILE, Generator
+from facewright.deid.config import AuditConfig, DeidConfig, suggest_steps
+from facewright.deid.generator import Generator
 from facewright.deid.identity_space import fit_space, sample_faces
 from facewright.deid.iirc.losses import identity_losses, jitter, roughness, ssim
-from facewright.deid.iirc.training import train_generator
+from facewright.deid.iirc.runtime import GENERATOR_FILE
+from facewright.deid.iirc.training import train_iirc
 from facewright.errors import UserError
 from facewright.training.batches import to_images
 
@@ -67,7 +68,7 @@ def test_a_real_face_is_penalised_even_where_it_is_the_target(orl_faces, orl_emb
 
 
 def test_generator_folder_holds_no_embedding_or_basis(generator, few):
-    assert [file.name for file in generator.iterdir()] == [GENERATOR_FILE]
+    assert {file.name for file in generator.iterdir()} == {GENERATOR_FILE, "generator.json"}
     graph = onnx.load(generator / GENERATOR_FILE).graph
     assert [entry.name for entry in graph.input] == ["blanked", "identity"]
     space = fit_space(few[1], few[0].identities, 48)
@@ -85,10 +86,10 @@ def test_a_resumed_run_gives_the_same_bytes(few, offline_pack, quick, generator,
     config = quick.model_copy(update={"checkpoint_seconds": 0})
     arguments = (*few, offline_pack.recogniser, tmp_path / "out", config, tmp_path / "state")
     with pytest.raises(KilledError):
-        train_generator(*arguments, kill)
+        train_iirc(*arguments, kill)
     assert not (tmp_path / "out").exists()
     steps = []
-    train_generator(*arguments, lambda step, _: steps.append(step))
+    train_iirc(*arguments, lambda step, _: steps.append(step))
     assert steps == [2, 3]
     resumed, whole = (folder / GENERATOR_FILE for folder in (tmp_path / "out", generator))
     assert resumed.read_bytes() == whole.read_bytes()
@@ -104,9 +105,9 @@ def test_a_short_training_learns_and_gives_new_people(few, offline_pack, tmp_pat
     crops, own = seen.crops(np.arange(len(seen))), space.vectors(torch.tensor(known)).numpy()
 
     def error_after(steps):
-        config = GeneratorConfig(steps=steps, width=8, batch_size=4)
-        train_generator(seen, known, offline_pack.recogniser, tmp_path / str(steps), config)
-        rebuilt = Generator(tmp_path / str(steps)).replace_faces(crops, own)
+        config = DeidConfig(steps=steps, iirc={"width": 8}, batch_size=4)
+        train_iirc(seen, known, offline_pack.recogniser, tmp_path / str(steps), config)
+        rebuilt = Generator(tmp_path / str(steps)).replace(crops, own).crops
         return np.abs(rebuilt.astype(float) - crops).mean()
 
     assert error_after(80) < 0.9 * error_after(1)
@@ -121,7 +122,7 @@ def test_a_short_training_learns_and_gives_new_people(few, offline_pack, tmp_pat
 def test_too_few_people_are_refused(few, offline_pack, quick, tmp_path):
     faces, embeddings = few[0].select(np.arange(8)), few[1][:8]
     with pytest.raises(UserError, match="2 people"):
-        train_generator(faces, embeddings, offline_pack.recogniser, tmp_path / "out", quick)
+        train_iirc(faces, embeddings, offline_pack.recogniser, tmp_path / "out", quick)
 
 
 def test_slower_hardware_and_less_data_get_fewer_steps():

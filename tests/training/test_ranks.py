@@ -10,9 +10,9 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from facewright.deid.config import GeneratorConfig
-from facewright.deid.generator import GENERATOR_FILE
-from facewright.deid.iirc.training import train_generator
+from facewright.deid.config import DeidConfig
+from facewright.deid.iirc.runtime import GENERATOR_FILE
+from facewright.deid.iirc.training import train_iirc
 from facewright.errors import UserError
 from facewright.training import checkpoints, heartbeat
 from facewright.training.config import TrainConfig
@@ -177,13 +177,15 @@ def test_recogniser_and_generator_train_on_two_ranks(
     rows = np.arange(0, len(orl_faces), 7)
     faces, embeddings = orl_faces.select(rows), np.asarray(orl_embeddings[rows])
     teacher = offline_pack.recogniser
-    gan = GeneratorConfig(steps=3, batch_size=9, faces_per_pass=4, width=4, checkpoint_seconds=0)
+    gan = DeidConfig(
+        steps=3, batch_size=9, faces_per_pass=4, iirc={"width": 4}, checkpoint_seconds=0
+    )
 
     def job():
         folder, logged = tmp_path / str(dist.get_rank()), {}
         tuning = changed(steps=2, batch_size=5)
         metrics = train_recogniser(faces, teacher, folder / "model.onnx", tuning)
-        generate = partial(train_generator, faces, embeddings, teacher, config=gan)
+        generate = partial(train_iirc, faces, embeddings, teacher, config=gan)
         with pytest.raises(UserError, match="interrupted"):
             generate(folder / "resumed", checkpoints=tmp_path / "state", log=stop_at(2))
         generate(folder / "resumed", checkpoints=tmp_path / "state", log=logged.__setitem__)

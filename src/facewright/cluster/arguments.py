@@ -22,7 +22,8 @@ _SELECTION = "selection"
 class Call(Config):
     function: Literal[
         "facewright.training.recogniser:train_recogniser",
-        "facewright.deid.iirc.training:train_generator",
+        "facewright.deid.iirc.training:train_iirc",
+        "facewright.deid.ciagan.training:train_ciagan",
     ]
     config: dict[str, Any]
     faces: list[str]

@@ -12,7 +12,7 @@ from facewright.data.crops import encode_crop
 from facewright.data.faceset import CropStore, FaceSet, write_faceset
 from facewright.deid.batches import bare_batch, spans
 from facewright.deid.generator import Generator
-from facewright.deid.targets import keyed_targets
+from facewright.deid.targets import keyed_secrets
 from facewright.parallel import map_chunks
 from facewright.progress import progress
 
@@ -28,8 +28,8 @@ def _replace(
 ) -> list[bytes]:
     rows, identities = chunk
     generator = _shared_generator(folder, call)
-    targets = keyed_targets(key, identities, generator.identity_dims)
-    return [encode_crop(crop) for crop in generator.replace_faces(store.crops(rows), targets)]
+    targets = generator.targets(keyed_secrets(key, identities))
+    return [encode_crop(crop) for crop in generator.replace(store.crops(rows), targets).crops]
 
 
 def make_candidate(

@@ -1,47 +1,48 @@
-"""Settings for the de-identifier."""
+"""Settings for training a generator, and for replacing a dataset's faces with it."""
 
-from pydantic import Field
+from typing import Any, Literal
 
-from facewright.config import Device, Precision
-from facewright.training.config import RunConfig, cpu_speed
+from pydantic import Field, model_validator
 
-_FEWEST_STEPS = 1500
-_MOST_CPU_STEPS = 10_000
-_GPU_STEPS = 100_000
-_STEPS_PER_FACE = 2.3
+from facewright.config import Config, Device, Precision
+from facewright.deid.ciagan import config as of_ciagan
+from facewright.deid.iirc import config as of_iirc
+from facewright.training.config import RunConfig
 
-
-class GeneratorConfig(RunConfig):
-    """The identity-conditioned GAN. A loss whose weight is 0 is switched off."""
-
-    batch_size: int = Field(default=8, ge=2)
-    """Faces in each step, over all ranks. Each is generated as itself, and as somebody new."""
-    warmup_share: float = Field(default=0.03, ge=0, lt=1)
-    """The share of the steps over which the rate rises. It then falls linearly towards zero."""
-    width: int = Field(default=16, ge=4, le=128)
-    """Channels at the U-Net's finest level. Each of its three halvings doubles them."""
-    identity_dims: int = Field(default=48, ge=32, le=128)
-    """Principal components of the guide's embeddings that make up an identity vector."""
-    guided_share: float = Field(default=0.25, gt=0, le=1)
-    """The share of each step's new faces that the guide judges. It is the dearest part."""
-    adversarial_weight: float = Field(default=0.08, ge=0)
-    """How much both branches must fool the discriminator."""
-    reconstruction_weight: float = Field(default=5.0, ge=0)
-    """How much a face generated from its own identity must match the photo, pixel by pixel."""
-    ssim_weight: float = Field(default=1.0, ge=0)
-    """How much that face must match the photo in local structure."""
-    roughness_weight: float = Field(default=1.5, ge=0)
-    """How much streaks and specks cost in a new face. Less gives sharper faces, and more flaws."""
-    identity_weight: float = Field(default=0.08, ge=0)
-    """How much a new face must show its target identity, in the guide's eyes."""
-    separation_weight: float = Field(default=0.15, ge=0)
-    """How much a new face must keep away from its original and from every training person."""
+Method = Literal["iirc", "ciagan"]
+Identity = Literal["per_person", "unlinkable", "rotation"]
 
 
-def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) -> int:
+class DeidConfig(RunConfig):
+    """A generator's training. The method supplies the run's settings that are not given."""
+
+    method: Method = "iirc"
+    """IIRC-GAN needs no labels. CIAGAN needs them, and keeps the pose and the mouth's shape."""
+    iirc: of_iirc.IircConfig = of_iirc.IircConfig()
+    ciagan: of_ciagan.CiaganConfig = of_ciagan.CiaganConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_methods_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        method = of_ciagan if given.get("method") == "ciagan" else of_iirc
+        return {**method.RUN_DEFAULTS, **given}
+
+
+class CandidateConfig(Config):
+    """How a dataset's faces are replaced. No change here retrains the generator."""
+
+    identity: Identity = "per_person"
+    """`per_person`: one keyed new face for each person. `unlinkable`: a fresh one for each photo.
+    `rotation` (IIRC-GAN) uses no labels, and is pseudonymisation: known pairs can undo it."""
+    rotation_version: int = Field(default=1, ge=1, le=10)
+    """Each version of one key's rotation gives everybody another pseudonym."""
+
+
+def suggest_steps(
+    faces: int, device: Device, precision: Precision, cores: int, method: Method = "iirc"
+) -> int:
     """Give the training steps that suit this many training faces on this hardware."""
-    if device == "cuda":
-        return _GPU_STEPS
-    on_two_cores = min(max(_STEPS_PER_FACE * faces, _FEWEST_STEPS), _MOST_CPU_STEPS)
-    # Batches this small gain nothing beyond eight cores.
-    return int(round(on_two_cores * cpu_speed(precision, min(cores, 8)), -1))
+    suggest = of_ciagan.suggest_steps if method == "ciagan" else of_iirc.suggest_steps
+    return suggest(faces, device, precision, cores)

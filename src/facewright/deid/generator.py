@@ -1,39 +1,53 @@
-"""A trained generator's folder, and running it."""
+"""A trained generator of either method, and running it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from facewright.arrays import Crops, FloatArray
-from facewright.deid.mask import MID_GREY, blank_faces
+from facewright.deid.card import Card, read_card
+from facewright.deid.runtime import Replaced, Runtime
+from facewright.device import gpus_for
 from facewright.errors import UserError
-from facewright.models.runtime import RUNTIME_ERRORS, is_on_gpu, open_session
 from facewright.similarity.blocks import spans
 
-GENERATOR_FILE = "generator-v1.onnx"
-"""The version stands for the mask and for the graph's inputs."""
-
 _CPU_BATCH, _GPU_BATCH = 16, 100
+
+
+def _runtime(folder: Path, card: Card) -> Runtime:
+    if card.subject != "faces":
+        raise UserError(f"{folder}: this generator draws {card.subject}. Name one for faces.")
+    if card.method == "ciagan":
+        from facewright.deid.ciagan.runtime import CiaganRuntime
+
+        return CiaganRuntime(folder, card)
+    from facewright.deid.iirc.runtime import IircRuntime
+
+    return IircRuntime(folder, card)
 
 
 class Generator:
     """Paints new faces into aligned crops, on one thread or a GPU."""
 
     def __init__(self, folder: Path) -> None:
-        try:
-            self._session = open_session(folder / GENERATOR_FILE)
-        except RUNTIME_ERRORS as error:
-            raise UserError(
-                f"{folder}: not a generator, as its {GENERATOR_FILE} is missing or damaged. "
-                "Name the right folder, or train the generator again."
-            ) from error
-        self.identity_dims: int = self._session.get_inputs()[1].shape[1]
+        self.card = read_card(folder)
+        self.runtime = _runtime(folder, self.card)
+        self._batch = _GPU_BATCH if gpus_for("onnxruntime") else _CPU_BATCH
 
-    def replace_faces(self, crops: Crops, targets: FloatArray) -> Crops:
-        """Give each crop the face of its (identity_dims,) target."""
-        replaced = blank_faces(crops)
-        for rows in spans(0, len(crops), _GPU_BATCH if is_on_gpu(self._session) else _CPU_BATCH):
-            blanked = replaced[rows].transpose(0, 3, 1, 2).astype(np.float32) / MID_GREY - 1
-            [images] = self._session.run(None, {"blanked": blanked, "identity": targets[rows]})
-            replaced[rows] = np.rint((images.transpose(0, 2, 3, 1) + 1) * MID_GREY).clip(0, 255)
-        return replaced
+    def targets(self, secrets: Iterable[bytes]) -> FloatArray:
+        """Give the (faces, target_dims) identities that secrets of 32 bytes stand for."""
+        targets = [self.runtime.target(secret) for secret in secrets]
+        return np.array(targets, np.float32).reshape(-1, self.card.target_dims)
+
+    def replace(
+        self, crops: Crops, targets: FloatArray, shapes: FloatArray | None = None
+    ) -> Replaced:
+        """Give each of one or more crops the face of its target."""
+        shapes = self.runtime.shapes(crops) if shapes is None else shapes
+        parts = [
+            self.runtime.replace(crops[rows], targets[rows], shapes[rows])
+            for rows in spans(0, len(crops), self._batch)
+        ]
+        new, masks, declined = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return Replaced(new, masks, declined)

@@ -135,7 +135,7 @@ def choose_training(
     precision = given.get("precision") or ("bf16" if assumed else _precision(device))
     hardware = (faces, device, precision, cores())
     if model == "deid":
-        steps = deid.suggest_steps(*hardware)
+        steps = deid.suggest_steps(*hardware, given.get("method", "iirc"))
     else:
         network = {key: given[key] for key in _STEPS_DEPEND_ON if key in given}
         steps = training.suggest_steps(*hardware, training.TrainConfig(**network))[model]

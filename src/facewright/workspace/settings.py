@@ -11,7 +11,7 @@ from facewright.attributes.config import AttributesConfig
 from facewright.cleaning.config import CleanConfig, DeduplicateConfig, SplitConfig
 from facewright.cluster.config import ComputeConfig, Remote, require_remote
 from facewright.config import Config
-from facewright.deid.config import GeneratorConfig
+from facewright.deid.config import CandidateConfig, DeidConfig
 from facewright.errors import UserError
 from facewright.evaluation.config import EvaluateConfig, PromotionConfig
 from facewright.ingest.config import IngestConfig
@@ -62,7 +62,8 @@ class Settings(Config):
     train: TrainConfig = TrainConfig()
     evaluate: EvaluateConfig = EvaluateConfig()
     gate: GateConfig = GateConfig()
-    deid: GeneratorConfig = GeneratorConfig()
+    deid: DeidConfig = DeidConfig()
+    candidate: CandidateConfig = CandidateConfig()
     audit: AuditConfig = AuditConfig()
     release: ReleaseConfig = ReleaseConfig()
     compute: ComputeConfig = ComputeConfig()

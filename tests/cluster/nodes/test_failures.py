@@ -57,15 +57,15 @@ def test_a_slurm_job_whose_rank_exits_early_fails_within_a_minute_and_the_next_o
 ):
     from functools import partial
 
-    from facewright.deid.config import GeneratorConfig
+    from facewright.deid.config import DeidConfig
     from facewright.deid.generator import Generator
-    from facewright.deid.iirc.training import train_generator
+    from facewright.deid.iirc.training import train_iirc
 
     (tmp_path / "sitecustomize.py").write_text(LEAVES_QUIETLY)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    config = GeneratorConfig(steps=12, batch_size=4, width=4, checkpoint_seconds=0)
+    config = DeidConfig(steps=12, batch_size=4, iirc={"width": 4}, checkpoint_seconds=0)
     work = partial(
-        train_generator,
+        train_iirc,
         faces=orl_faces,
         embeddings=orl_embeddings,
         guide=offline_pack.recogniser,
@@ -89,8 +89,8 @@ def test_a_slurm_job_whose_rank_exits_early_fails_within_a_minute_and_the_next_o
     assert (steps[0] >= 3, steps[-1], metrics["ranks"]) == (True, 12, 1)
     assert (slurm / "code").read_text() == "0\n"
     generator = Generator(tmp_path / "generator")
-    targets = np.ones((1, generator.identity_dims), np.float32)
-    assert generator.replace_faces(orl_faces.crops(np.arange(1)), targets).shape == (1, 112, 112, 3)
+    targets = np.ones((1, generator.card.target_dims), np.float32)
+    assert generator.replace(orl_faces.crops(np.arange(1)), targets).crops.shape == (1, 112, 112, 3)
 
 
 def test_a_mistake_that_ranks_find_is_one_message_and_no_retry(

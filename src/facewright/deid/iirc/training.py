@@ -9,14 +9,15 @@ from torch import Tensor, nn
 
 from facewright.arrays import CROP_SIZE, Embeddings
 from facewright.data.faceset import FaceSet
-from facewright.deid.config import GeneratorConfig
-from facewright.deid.generator import GENERATOR_FILE
+from facewright.deid.card import Card
+from facewright.deid.config import DeidConfig
 from facewright.deid.identity_space import IdentitySpace, fit_space, sample_faces
 from facewright.deid.iirc.losses import identity_losses, jitter, roughness, ssim, vary
 from facewright.deid.iirc.networks import Discriminator, UNet, halve
+from facewright.deid.iirc.runtime import GENERATOR_FILE
 from facewright.deid.iirc.sketches import fit_sketches
 from facewright.errors import UserError
-from facewright.files import atomic
+from facewright.files import atomic, sha256
 from facewright.models.gradients import to_torch
 from facewright.training.batches import Batch
 from facewright.training.collectives import replicate
@@ -52,10 +53,10 @@ def _trainee(
     guide: nn.Module,
     space: IdentitySpace,
     embeddings: Embeddings,
-    config: GeneratorConfig,
+    config: DeidConfig,
     ranks: Ranks,
 ) -> Trainee:
-    critic = Discriminator(config.width)
+    critic = Discriminator(config.iirc.width)
     networks = nn.ModuleList([generator, critic])
     place(networks, config)
     place(guide, config)
@@ -63,17 +64,17 @@ def _trainee(
     rate = config.learning_rate or _LEARNING_RATE
     optimisers = [torch.optim.Adam(n.parameters(), rate, _BETAS, fused=True) for n in networks]
     weights = {
-        "adversarial": config.adversarial_weight,
-        "reconstruction": config.reconstruction_weight,
-        "ssim": config.ssim_weight,
-        "roughness": config.roughness_weight,
-        "identity": config.identity_weight,
-        "separation": config.separation_weight,
+        "adversarial": config.iirc.adversarial_weight,
+        "reconstruction": config.iirc.reconstruction_weight,
+        "ssim": config.iirc.ssim_weight,
+        "roughness": config.iirc.roughness_weight,
+        "identity": config.iirc.identity_weight,
+        "separation": config.iirc.separation_weight,
     }
     paint, judge = (replicate(network, config, ranks) for network in (_Painter(generator), critic))
 
     def updates(batch: Batch) -> Iterator[Update]:
-        guided = slice(math.ceil(config.guided_share * len(batch.positions)))
+        guided = slice(math.ceil(config.iirc.guided_share * len(batch.positions)))
         photos = vary(batch.images.contiguous())
         originals = torch.tensor(embeddings[batch.positions]).to(config.device, non_blocking=True)
         own = space.vectors(originals).float()
@@ -100,12 +101,12 @@ def _trainee(
     return Trainee(networks, optimisers, updates, rate, replicas=[paint, judge])
 
 
-def train_generator(
+def train_iirc(
     faces: FaceSet,
     embeddings: Embeddings,
     guide: Path,
     out: Path,
-    config: GeneratorConfig,
+    config: DeidConfig,
     checkpoints: Path | Store | None = None,
     log: Log | None = None,
 ) -> dict[str, float]:
@@ -124,12 +125,12 @@ def train_generator(
         )
     with join(config.device) as ranks:
         sample = sample_faces(faces.identities, config.seed)
-        space = fit_space(embeddings[sample], faces.identities[sample], config.identity_dims)
+        space = fit_space(embeddings[sample], faces.identities[sample], config.iirc.identity_dims)
         # Nodes of different kinds could each find these axes with other signs.
         space = ranks.of_first(space)
         vectors = space.vectors(torch.tensor(embeddings[sample]))
         with seeded(config.seed):
-            generator = UNet(config.width, fit_sketches(faces.select(sample), vectors))
+            generator = UNet(config.iirc.width, fit_sketches(faces.select(sample), vectors))
             trainee = _trainee(generator, recogniser, space, embeddings, config, ranks)
             examples = {
                 "blanked": 2 * torch.rand(2, 3, CROP_SIZE, CROP_SIZE) - 1,
@@ -141,4 +142,7 @@ def train_generator(
             if ranks.first:
                 with atomic(out) as folder:
                     export_onnx(generator, examples, "crop", folder / GENERATOR_FILE)
+                    Card(method="iirc", target_dims=len(space.axes), guide=sha256(guide)).save(
+                        folder
+                    )
     return metrics

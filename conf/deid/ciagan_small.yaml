@@ -1,0 +1,2 @@
+# A CIAGAN that trains in minutes on a CPU.
+method: ciagan

@@ -1,0 +1,2 @@
+# An IIRC-GAN that trains in minutes on a CPU.
+method: iirc

@@ -1,2 +1,0 @@
-# A generator that trains in minutes on a CPU.
-{}

@@ -1,0 +1,1 @@
+"""CIAGAN: a face drawn from a few landmarks, its background and a chosen identity."""
