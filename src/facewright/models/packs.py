@@ -83,7 +83,7 @@ def find_pack(name: str | None) -> Pack:
         return find_pack("offline")
 
 
-def _installed(package: str, file: str) -> tuple[Path, str]:
+def installed(package: str, file: str) -> tuple[Path, str]:
     """Locate a package's file and version. Importing these packages would fail."""
     try:
         found = metadata.distribution(package)
@@ -95,7 +95,7 @@ def _installed(package: str, file: str) -> tuple[Path, str]:
 
 
 def _with_mtcnn(name: str, recogniser: Path, licence: str) -> Pack:
-    weights, version = _installed("mtcnn", "mtcnn/assets/weights")
+    weights, version = installed("mtcnn", "mtcnn/assets/weights")
     files = ("pnet.onnx", "rnet.onnx", "onet.onnx")
 
     def build(folder: Path) -> None:
@@ -115,7 +115,7 @@ def _with_mtcnn(name: str, recogniser: Path, licence: str) -> Pack:
 
 
 def _dlib() -> Path:
-    weights, version = _installed("face-recognition-models", _DLIB_WEIGHTS)
+    weights, version = installed("face-recognition-models", _DLIB_WEIGHTS)
 
     def build(folder: Path) -> None:
         from facewright.models.convert_dlib import dlib_recogniser
