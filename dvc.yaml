@@ -181,10 +181,10 @@ stages:
     metrics: [metrics/train_deid.json]
 
   candidate:
-    desc: Give each person in the cleaned dataset a new face.
+    desc: Replace each face in the cleaned dataset, and fill those that still match.
     cmd: python -m facewright.tasks candidate
-    deps: [out/faces, out/split.parquet, out/dataset, out/generator]
-    params: [release.key_fingerprint, pins.code.candidate]
+    deps: [out/faces, out/split.parquet, out/dataset, out/generator, out/rounds/1/teacher]
+    params: [candidate, release.key_fingerprint, pins.code.candidate]
     outs: [out/candidate]
     metrics: [metrics/candidate.json]
 

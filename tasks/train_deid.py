@@ -2,6 +2,7 @@
 
 from facewright.cleaning.split import Role
 from facewright.cluster.launch import launch
+from facewright.deid.card import read_card
 from facewright.deid.config import DeidConfig
 from facewright.deid.trainers import training_work
 from facewright.ingest.embeddings import load_embeddings
@@ -18,4 +19,5 @@ def run(stage: StageRun) -> None:
         guide=stage.dep("teacher") / MODEL,
         config=stage.param("deid", DeidConfig),
     )
-    stage.record(launch(work, stage.out("generator"), stage.site, stage.log_step))
+    metrics = launch(work, stage.out("generator"), stage.site, stage.log_step)
+    stage.record(metrics, licences=read_card(stage.out("generator")).licences)

@@ -14,9 +14,9 @@ from facewright.attributes.attach import attach_attributes
 from facewright.attributes.config import AttributesConfig
 from facewright.attributes.labels import pin_labels
 from facewright.attributes.matching import match_keys
-from facewright.attributes.pose import head_pose
 from facewright.attributes.table import read_attributes, write_attributes
 from facewright.models.align import TEMPLATE
+from facewright.models.pose import head_pose
 
 PHOTOS = ["Zoë/1.jpg", "ann/007.jpg", "ann/a.jpg", "ann/a.png", "bo/1.jpg", "more:cy/0042.JPG"]
 

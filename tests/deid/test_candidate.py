@@ -1,12 +1,14 @@
 import hmac
+from itertools import count
 
 import numpy as np
 import pytest
 
+from facewright.data.crops import encode_crop
 from facewright.deid import batches
-from facewright.deid.candidate import make_candidate
+from facewright.deid.candidate import in_order_of, make_candidate
+from facewright.deid.config import CandidateConfig
 from facewright.deid.generator import Generator
-from facewright.deid.mask import face_mask
 from facewright.deid.release import write_release
 from facewright.deid.targets import keyed_secrets
 from facewright.errors import UserError
@@ -23,99 +25,135 @@ def by_face_id(faces):
     return dict(zip(faces.column("face_id").to_pylist(), encoded, strict=True))
 
 
+def as_drawn(candidate):
+    return by_face_id(candidate.faces) | by_face_id(candidate.matched)
+
+
 def stored_bytes(root):
     return b"".join(file.read_bytes() for file in sorted(root.rglob("*")) if file.is_file())
 
 
 @pytest.fixture(scope="module")
-def candidate(few, generator, tmp_path_factory):
-    return make_candidate(few[0], generator, KEY, tmp_path_factory.mktemp("candidate") / "faces")
+def make(few, generator, offline_pack, tmp_path_factory):
+    root, numbers = tmp_path_factory.mktemp("candidates"), count()
+
+    def make(faces=few[0], key=KEY, workers=1, generator=generator, guide=None, **settings):
+        out, config = root / str(next(numbers)), CandidateConfig(**settings)
+        guide, embeddings = guide or offline_pack.recogniser, few[1][: len(faces)]
+        return make_candidate(faces, embeddings, guide, generator, key, out, config, workers)
+
+    return make
 
 
-def test_mask_hides_brows_eyes_nose_and_mouth():
-    assert (face_mask()[40:64, 27:85] == 1).all()
-    assert (face_mask()[64:102, 34:78] == 1).all()
+@pytest.fixture(scope="module")
+def candidate(make):
+    return make()
 
 
-def test_no_pixel_of_the_inner_face_affects_the_candidate(few, generator, with_crops, tmp_path):
+def test_secret_is_the_hmac_of_the_identity_alone():
+    first, other, again = keyed_secrets(KEY, np.array([7, 8, 7]))
+    assert first == again == hmac.digest(KEY, b"target\x007", "sha256") != other
+
+
+def test_another_key_changes_every_face(make, candidate):
+    other = as_drawn(make(key=b"another"))
+    assert all(other[face] != crop for face, crop in as_drawn(candidate).items())
+
+
+def test_candidate_follows_the_cleaned_identities(few, make, candidate):
     faces = few[0]
-    crops, inner = all_crops(faces), face_mask() == 1
-    scrambled, repainted = crops.copy(), crops.copy()
-    scrambled[:, inner] = np.random.default_rng(0).integers(0, 256, scrambled[:, inner].shape)
-    repainted[:, :8] = 255 - repainted[:, :8]
-    plain, without_face, other_hair = (
-        by_face_id(make_candidate(with_crops(faces, each), generator, KEY, tmp_path / str(index)))
-        for index, each in enumerate([crops, scrambled, repainted])
+    merged = faces.relabel(
+        np.where(np.arange(len(faces)) < 8, faces.identities[0], faces.identities)
     )
-    assert plain == without_face
-    assert all(plain[face] != other_hair[face] for face in plain)
-
-
-def test_surroundings_stay_and_a_grey_photo_stays_grey(few, generator):
-    crops = all_crops(few[0])
-    model = Generator(generator)
-    new = model.replace(crops, model.targets(keyed_secrets(KEY, few[0].identities))).crops
-    assert np.array_equal(new[:, face_mask() == 0], crops[:, face_mask() == 0])
-    assert np.ptp(new, axis=3).max() <= 1
-
-
-def test_target_is_the_hmac_of_the_identity_alone(generator):
-    targets = Generator(generator).targets(keyed_secrets(KEY, [7, 8, 7]))
-    bits = f"{int.from_bytes(hmac.digest(KEY, b'target' + bytes(1) + b'7', 'sha256')):0256b}"
-    assert targets[0].tolist() == targets[2].tolist() == [2 * int(bit) - 1 for bit in bits[:48]]
-    assert targets[0].tolist() != targets[1].tolist()
-
-
-def test_another_key_changes_every_face(few, generator, candidate, tmp_path):
-    other = by_face_id(make_candidate(few[0], generator, b"another", tmp_path / "other"))
-    assert all(other[face] != crop for face, crop in by_face_id(candidate).items())
-
-
-def test_candidate_follows_the_cleaned_identities(few, generator, candidate, tmp_path):
-    faces = few[0]
-    merged = faces.relabel(np.full(len(faces), faces.identities[0]))
-    result = make_candidate(merged, generator, KEY, tmp_path / "merged")
-    assert set(result.identities) == {faces.identities[0]}
-    before, after = by_face_id(candidate), by_face_id(result)
+    before, after = as_drawn(candidate), as_drawn(make(merged))
     same = [before[face] == after[face] for face in faces.column("face_id").to_pylist()]
-    assert same == (faces.identities == faces.identities[0]).tolist()
+    assert same == (faces.identities == merged.identities).tolist()
 
 
-def test_workers_do_not_change_the_bytes(few, generator, candidate, tmp_path, monkeypatch):
+def test_workers_do_not_change_the_bytes(make, candidate, monkeypatch):
     monkeypatch.setattr(batches, "_FACES_PER_BATCH", 16)
-    make_candidate(few[0], generator, KEY, tmp_path / "two", workers=2)
-    assert stored_bytes(tmp_path / "two") == stored_bytes(candidate.store.root)
+    assert stored_bytes(make(workers=2).faces.store.root) == stored_bytes(
+        candidate.faces.store.root
+    )
+
+
+def test_leaks_and_declined_faces_are_filled_and_counted(few, make, monkeypatch):
+    originals, replace = all_crops(few[0]), Generator.replace
+
+    def faulty(generator, crops, targets):
+        new, masks, declined = replace(generator, crops, targets)
+        new[0], new[5], declined[9] = originals[0], originals[6], True
+        return new, masks, declined
+
+    monkeypatch.setattr(Generator, "replace", faulty)
+    candidate = make()
+    faces = in_order_of(few[0], candidate.faces)
+    reasons = faces.column("filled").to_pylist()
+    assert reasons[0] == "matched_original"
+    assert reasons[5] in ("matched_original", "matched_other_photo")
+    assert reasons[9] == "declined"
+    assert (np.ptp(all_crops(faces), axis=(1, 2, 3)) == 0).tolist() == list(map(bool, reasons))
+    assert candidate.metrics()["filled"] == sum(map(bool, reasons)) < 8
+    assert by_face_id(candidate.matched)[faces.column("face_id")[5].as_py()] == encode_crop(
+        originals[6]
+    )
+
+
+def test_unlinkable_faces_owe_nothing_to_the_key_and_share_no_id(make, tmp_path):
+    first, second = (make(identity="unlinkable") for _ in range(2))
+    assert not {*as_drawn(first).values()} & {*as_drawn(second).values()}
+    release = write_release(first.faces, KEY, tmp_path / "release")
+    assert len(set(release.identities)) == len(release)
+    assert release.manifest.column_names == ["face_id", "identity_id", "reason", "shard"]
+
+
+def test_rotation_follows_looks_key_and_version_and_not_labels(few, make):
+    rotated = as_drawn(make(identity="rotation"))
+    relabelled = few[0].relabel(few[0].identities[::-1])
+    assert as_drawn(make(relabelled, identity="rotation")) == rotated
+    for other in (
+        make(key=b"another", identity="rotation"),
+        make(identity="rotation", rotation_version=2),
+    ):
+        assert not {*as_drawn(other).values()} & {*rotated.values()}
+
+
+def test_rotation_refuses_another_recogniser_than_the_guide(make, offline_pack):
+    with pytest.raises(UserError, match="trained with another recogniser"):
+        make(identity="rotation", guide=offline_pack.detector[0])
 
 
 def test_release_keeps_pixels_and_grouping_and_nothing_else(few, candidate, tmp_path):
-    release = write_release(candidate, KEY, tmp_path / "release")
+    release = write_release(candidate.faces, KEY, tmp_path / "release")
 
     def people(faces):
         groups = [np.flatnonzero(faces.identities == each) for each in set(faces.identities)]
         return {frozenset(faces.encoded(rows)) for rows in groups}
 
-    assert people(release) == people(candidate)
-    assert release.manifest.column_names == ["face_id", "identity_id", "reason", "shard"]
+    assert people(release) == people(candidate.faces)
     old = {*few[0].column("face_id").to_pylist(), *few[0].identities.tolist()}
     assert not old & {*by_face_id(release), *release.identities.tolist()}
-    assert KEY not in stored_bytes(release.store.root) + stored_bytes(candidate.store.root)
+    assert KEY not in stored_bytes(release.store.root) + stored_bytes(candidate.faces.store.root)
 
 
 def test_release_order_comes_from_the_key_alone(candidate, tmp_path):
-    backwards = candidate.select(np.arange(len(candidate))[::-1])
-    release = write_release(candidate, KEY, tmp_path / "a")
-    write_release(backwards, KEY, tmp_path / "b")
-    other = write_release(candidate, b"another", tmp_path / "c")
+    faces = candidate.faces
+    release = write_release(faces, KEY, tmp_path / "a")
+    write_release(faces.select(np.arange(len(faces))[::-1]), KEY, tmp_path / "b")
+    other = write_release(faces, b"another", tmp_path / "c")
     assert stored_bytes(tmp_path / "a") == stored_bytes(tmp_path / "b")
     assert list(by_face_id(release).values()) != list(by_face_id(other).values())
 
 
-def test_a_folder_that_is_no_generator_is_refused_and_nothing_is_written(few, tmp_path):
-    with pytest.raises(UserError, match="not a generator"):
-        make_candidate(few[0], tmp_path, KEY, tmp_path / "out")
-    assert not list(tmp_path.iterdir())
-
-
-def test_no_faces_is_refused(few, generator, tmp_path):
-    with pytest.raises(UserError, match="no faces"):
-        make_candidate(few[0].select(np.arange(0)), generator, KEY, tmp_path / "out")
+def test_what_cannot_be_drawn_or_checked_is_refused_and_nothing_is_written(
+    few, make, candidate, tmp_path
+):
+    before = set(candidate.faces.store.root.parent.iterdir())
+    for cause, given in {
+        "not a generator": {"generator": tmp_path},
+        "no faces": {"faces": few[0].select(np.arange(0))},
+        "no other people": {"faces": few[0].select(np.arange(4))},
+    }.items():
+        with pytest.raises(UserError, match=cause):
+            make(**given)
+    assert set(candidate.faces.store.root.parent.iterdir()) == before

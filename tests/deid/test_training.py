@@ -111,7 +111,9 @@ def test_a_short_training_learns_and_gives_new_people(few, offline_pack, tmp_pat
         return np.abs(rebuilt.astype(float) - crops).mean()
 
     assert error_after(80) < 0.9 * error_after(1)
-    candidate = make_candidate(faces, tmp_path / "80", b"key", tmp_path / "candidate")
+    candidate = make_candidate(
+        faces, embeddings, offline_pack.recogniser, tmp_path / "80", b"key", tmp_path / "candidate"
+    ).faces
     # Any blend of only ten people looks like one of them.
     limits = AuditConfig(max_impersonation=1)
     audit = audit_release(faces, embeddings, candidate, unseen, offline_pack, limits)

@@ -26,6 +26,11 @@ class Card(Config):
     details: dict[str, Any] = Field(default_factory=dict)
     """Whatever else the method needs, or records about its training."""
 
+    @property
+    def licences(self) -> list[str]:
+        """The terms of any further pretrained model that the method needs."""
+        return list(self.details.get("licences", ()))
+
     def save(self, folder: Path) -> None:
         (folder / CARD_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 

@@ -38,6 +38,9 @@ class CandidateConfig(Config):
     `rotation` (IIRC-GAN) uses no labels, and is pseudonymisation: known pairs can undo it."""
     rotation_version: int = Field(default=1, ge=1, le=10)
     """Each version of one key's rotation gives everybody another pseudonym."""
+    false_match_rate: float = Field(default=1e-3, gt=0, le=0.1)
+    """The share of strangers that would match a face's original, and again its other photos.
+    A face that matches is filled, so a higher rate fills more."""
 
 
 def suggest_steps(

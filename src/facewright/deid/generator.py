@@ -40,6 +40,14 @@ class Generator:
         targets = [self.runtime.target(secret) for secret in secrets]
         return np.array(targets, np.float32).reshape(-1, self.card.target_dims)
 
+    def require_guide(self, fingerprint: str) -> None:
+        """Refuse to rotate the embeddings of any recogniser but the one that guided training."""
+        if fingerprint != self.card.guide:
+            raise UserError(
+                f"{self.runtime.folder}: trained with another recogniser, whose embeddings alone "
+                "it can rotate. Use the models that it was trained with."
+            )
+
     def replace(
         self, crops: Crops, targets: FloatArray, shapes: FloatArray | None = None
     ) -> Replaced:

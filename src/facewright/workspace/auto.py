@@ -58,11 +58,12 @@ def without_stale(values: Mapping[str, Any], resolved: Mapping[str, Any]) -> dic
     """Forget steps that were chosen for other settings, and note the present ones."""
     kept, flat = dict(resolved), flatten(values)
     _refuse_the_cpu_for_cuda(flat, resolved)
-    for model in ("student", "train"):
+    for model in _TRAINED:
         if flat.get(f"{model}.steps") != "auto":
             continue
-        given = ((name, flat.get(f"{model}.{name}", "auto")) for name in _STEPS_DEPEND_ON)
-        present = " ".join(f"{k}={v}" for k, v in given if v not in ("auto", "teacher"))
+        causes = ("method", "device") if model == "deid" else _STEPS_DEPEND_ON
+        given = ((name, flat.get(f"{model}.{name}", "auto")) for name in causes)
+        present = " ".join(f"{k}={v}" for k, v in given if v not in ("auto", "teacher", "iirc"))
         if kept.pop(note := f"{model}.steps_chosen_for", "") != present:
             kept.pop(f"{model}.steps", None)
         if present:

@@ -70,6 +70,15 @@ class Settings(Config):
     storage: StorageConfig = StorageConfig()
 
     @model_validator(mode="after")
+    def _only_iirc_rotates(self) -> Self:
+        if self.candidate.identity == "rotation" and self.deid.method != "iirc":
+            raise UserError(
+                f"candidate.identity=rotation needs IIRC-GAN, but deid.method is {self.deid.method}"
+                ". Choose per_person or unlinkable, or deid=iirc_small."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _cluster_has_a_remote(self) -> Self:
         if self.compute.launcher != "local":
             require_remote(self.storage.remote)
