@@ -19,6 +19,8 @@ COMMANDS = [
     "status",
     "ui",
     "export",
+    "push",
+    "pull",
     "accept",
     "compare",
     "promote",

@@ -16,6 +16,7 @@ from facewright.cli import (
     export,
     fruits,
     one_shot,
+    remote,
     review,
     train,
     validate,
@@ -39,6 +40,7 @@ for command in (
     *(workspace.demo, workspace.init, workspace.run, workspace.status, workspace.ui),
     *(export.export, validate.accept, clean.clean, one_shot.embed, validate.validate),
     *(train.train, review.compare, review.promote, anonymize.anonymize),
+    *(remote.push, remote.pull),
 ):
     app.command()(command)
 evaluate.command()(pairs)

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,12 @@ def pinned_settings(workspace: Workspace) -> Settings:
     """Read the settings as the last preflight resolved them."""
     params = load_yaml(workspace.params)
     return check_settings({key: params[key] for key in params.keys() - {"pins"}}, [])
+
+
+def unpinned_settings(workspace: Workspace, overrides: Sequence[str] = ()) -> Settings:
+    """Read the settings as they are written now, with a default for each `auto`."""
+    values = compose_settings(workspace.config.parent, list(overrides))
+    return check_settings(auto.fill(values, {}), list(overrides))
 
 
 def read_listing(path: Path) -> pa.Table:

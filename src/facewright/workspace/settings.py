@@ -37,7 +37,7 @@ class StorageConfig(Config):
     registered_model: str = Field("facewright", pattern=r"^[\w.-]+$")
     """The recogniser's name in MLflow's registry."""
     remote: Remote | None = None
-    """s3://BUCKET/PREFIX, or a folder on every node, through which a cluster gets its data."""
+    """s3://BUCKET/PREFIX, or a shared folder, for `push`, `pull`, schedules and clusters."""
 
 
 class Settings(Config):

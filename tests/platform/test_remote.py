@@ -1,0 +1,117 @@
+"""`push` and `pull`, on a workspace whose only output comes from a stage of the user's own."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from facewright.cli.main import app
+from facewright.errors import UserError
+from facewright.workspace.commits import git
+from facewright.workspace.create import create_workspace
+from facewright.workspace.graph import open_repo
+from facewright.workspace.layout import Workspace
+from facewright.workspace.remote import Remote
+
+STAGE = {"cmd": "mkdir made && echo one > made/a && echo two > made/b", "outs": ["made"]}
+
+
+def facewright(*arguments):
+    result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    return json.loads(result.stdout)
+
+
+@pytest.fixture
+def make(orl_source, tmp_path):
+    def make(name, remote):
+        root = tmp_path / name
+        workspace, _ = create_workspace(root, orl_source, "offline", [f"storage.remote={remote}"])
+        (root / "own").mkdir()
+        (root / "own/dvc.yaml").write_text(yaml.safe_dump({"stages": {"make": STAGE}}))
+        with open_repo(workspace) as repo:
+            repo.reproduce(str(root / "own/dvc.yaml"))
+        git(tmp_path, "init", "--bare", "-b", git(root, "branch", "--show-current"), f"{name}.git")
+        git(root, "remote", "add", "origin", f"../{name}.git")
+        return root
+
+    return make
+
+
+def clone(root):
+    git(root.parent, "clone", f"{root.name}.git", "clone")
+    return root.parent / "clone"
+
+
+def test_a_clone_gets_from_s3_what_was_pushed_and_git_gets_nothing_personal(make, bucket):
+    root = make("ws", f"s3://{bucket}/team")
+    (root / "Jane Doe.jpg").touch()
+    (root / "staff.txt").touch()
+    git(root, "add", "staff.txt")
+    assert facewright("push", "-C", root, "--commit", "First")["files"] == 4
+    assert facewright("push", "-C", root)["files"] == 0
+
+    copy = clone(root)
+    assert not [*copy.glob("*.jpg"), *copy.glob("*.txt"), *copy.glob("inputs/salt")]
+    assert facewright("pull", "-C", copy)["files"] == 4
+    for name in ("inputs/salt", "own/made/a", "own/made/b"):
+        assert (copy / name).read_bytes() == (root / name).read_bytes()
+    assert facewright("pull", "-C", copy)["files"] == 0
+
+
+def test_plain_dvc_reads_the_remote_and_each_workspace_has_a_part_of_its_own(make, tmp_path):
+    roots = [make(name, tmp_path / "remote") for name in ("ws", "other")]
+    pushed = [facewright("push", "-C", root, "--commit", "First") for root in roots]
+    assert [result["files"] for result in pushed] == [4, 4]
+    assert pushed[0]["remote"] != pushed[1]["remote"]
+    copy = clone(roots[0])
+    with open_repo(Workspace(copy)) as repo:
+        repo.pull(remote="facewright", allow_missing=True)
+    assert (copy / "own/made/b").read_text() == "two\n"
+
+
+def test_nothing_altered_travels_and_nothing_unsaved_is_replaced(make, tmp_path):
+    root = make("ws", tmp_path / "remote")
+    remote = Remote.of(Workspace(root))
+    (cached,) = (f for f in remote.cache.glob("files/md5/*/*") if f.read_bytes() == b"two\n")
+    stored = remote.store.path / cached.relative_to(remote.cache)
+    cached.chmod(0o644)
+    cached.write_text("too\n")
+    with pytest.raises(UserError, match="altered since it was stored"):
+        facewright("push", "-C", root)
+    assert not [name for name in remote.store.names() if name.endswith(".dir")]
+    cached.write_text("two\n")
+    facewright("push", "-C", root, "--commit", "First")
+
+    copy = clone(root)
+    stored.write_text("too\n")
+    with pytest.raises(UserError, match="altered since it was pushed"):
+        facewright("pull", "-C", copy)
+    stored.unlink()
+    with pytest.raises(UserError, match="lacks 1 of the objects to pull"):
+        facewright("pull", "-C", copy)
+    assert facewright("push", "-C", root)["files"] == 1
+    facewright("pull", "-C", copy)
+
+    (copy / "own/made/a").write_text("an afternoon's work")
+    with pytest.raises(UserError, match="made/a: changed since the last run"):
+        facewright("pull", "-C", copy)
+    assert (copy / "own/made/a").read_text() == "an afternoon's work"
+    facewright("pull", "-C", copy, "--force")
+    assert (copy / "own/made/a").read_text() == "one\n"
+
+    shutil.rmtree(remote.cache)
+    shutil.rmtree(remote.store.path)
+    with pytest.raises(UserError, match="and so does the remote"):
+        facewright("push", "-C", root)
+
+
+def test_pushing_needs_a_remote_and_committing_an_origin(make, tmp_path):
+    root = make("ws", "null")
+    with pytest.raises(UserError, match=r"storage\.remote is not set"):
+        facewright("push", "-C", root)
+    root = make("other", tmp_path / "remote")
+    git(root, "remote", "remove", "origin")
+    with pytest.raises(UserError, match="git remote add origin"):
+        facewright("push", "-C", root, "--commit", "First")
