@@ -1,9 +1,11 @@
 """What became of a file, and what in it deserves a look."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from facewright.anonymize.likeness import Judge
+from facewright.anonymize.new_faces import NewFaces
 from facewright.anonymize.painters import Painter
 from facewright.anonymize.scanners import Scanner
 from facewright.arrays import Embeddings
@@ -21,7 +23,7 @@ Concern = Literal[
 MEANINGS: dict[Concern, str] = {
     "no_face": "no face found",
     "left_visible": "a face left visible by consent",
-    "filled_instead": "a face filled, being too small or still recognisable",
+    "filled_instead": "a face filled, being too small, turned or unclear, or still recognisable",
     "doubtful_face": "a doubtful face covered, so others may be missed",
     "face_lost": "a face lost, and covered where it was expected",
     "first_frame_only": "only the first frame or page kept",
@@ -31,7 +33,7 @@ MEANINGS: dict[Concern, str] = {
 
 
 class Tools(NamedTuple):
-    """What every file of a job is treated with."""
+    """What one file is treated with."""
 
     scanner: Scanner
     painter: Painter | None
@@ -39,6 +41,10 @@ class Tools(NamedTuple):
     """There is one wherever there is a painter or a reference."""
     references: Embeddings | None
     allow_no_face: bool
+
+    def redraw(self, tracks: Collection[int]) -> bool:
+        """Say whether the painter will try other faces for tracks that match their originals."""
+        return isinstance(self.painter, NewFaces) and self.painter.redraw(tracks)
 
 
 class Look(NamedTuple):
@@ -56,6 +62,8 @@ class Outcome:
     held_back: str | None = None
     """Why nothing was written."""
     covered: int = 0
+    filled: int = 0
+    """Those of them that were filled, in one frame at least, though another method was asked for."""
     left_visible: int = 0
     frames: int = 0
     looks: list[Look] = field(default_factory=list)

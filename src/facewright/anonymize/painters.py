@@ -29,6 +29,8 @@ class Target(NamedTuple):
     """The same in every frame of a track. In a photo, each face has its own."""
     seen: bool
     """Whether the detector found it in this picture."""
+    shape: FloatArray | None = None
+    """What steers a generator. Without it, no new face is drawn."""
 
 
 Painter = Callable[[Image, Target], bool]

@@ -9,6 +9,7 @@ import numpy as np
 import PIL.Image
 from PIL import ImageCms
 
+from facewright.anonymize.new_faces import NewFaces
 from facewright.anonymize.outcome import NO_FACE, Concern, Look, Outcome, Tools
 from facewright.anonymize.painters import Target, paint
 from facewright.anonymize.scanners import Scanner
@@ -110,7 +111,8 @@ def _hide(photo: Photo, targets: list[Target], suffix: str, tools: Tools) -> tup
         )
         if not matches.any():
             return data, filled
-        to_fill |= {painted[row].track for row in np.flatnonzero(matches)}
+        if not tools.redraw(matched := {painted[row].track for row in np.flatnonzero(matches)}):
+            to_fill |= matched
 
 
 def anonymize_photo(source: Path, out: Path, tools: Tools) -> Outcome:
@@ -131,15 +133,23 @@ def anonymize_photo(source: Path, out: Path, tools: Tools) -> Outcome:
         for track, (face, _) in enumerate(found)
         if not visible[track]
     ]
+    if isinstance(painter := tools.painter, NewFaces):
+        targets = [
+            t._replace(shape=painter.study(photo.image, t)) if found[t.track].sure else t
+            for t in targets
+        ]
     data, filled = _hide(photo, targets, out.suffix, tools)
+    instead = len(filled) if painter else 0
     with atomic(out) as partial:
         partial.write_bytes(data)
     concerns: dict[Concern, bool] = {
         "no_face": not has_face,
         "left_visible": bool(visible.any()),
-        "filled_instead": bool(tools.painter and filled),
+        "filled_instead": instead > 0,
         "doubtful_face": not all(sure for _, sure in found),
         "first_frame_only": photo.has_more_frames,
     }
     looks = [Look(concern) for concern, applies in concerns.items() if applies]
-    return Outcome(covered=len(targets), left_visible=int(visible.sum()), looks=looks)
+    return Outcome(
+        covered=len(targets), filled=instead, left_visible=int(visible.sum()), looks=looks
+    )

@@ -2,17 +2,19 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from facewright.anonymize.outcome import Concern, Look
 from facewright.anonymize.painters import Target
 from facewright.anonymize.smoothing import Placed
-from facewright.arrays import BoolArray
+from facewright.arrays import BoolArray, FloatArray
 from facewright.models.boxes import Face
 
 _TABLE = """CREATE TABLE faces (
-    frame, track, seconds, geometry, score, seen, sure,
+    frame, track, seconds, geometry, score, seen, sure, found, shape,
     certain DEFAULT 0, likely DEFAULT 0, visible DEFAULT 0, filled DEFAULT 0,
     PRIMARY KEY (frame, track)) WITHOUT ROWID"""
 # One frame's match may be chance, and a track may slip from one person to another.
@@ -29,6 +31,14 @@ _CONCERNS: dict[Concern, str] = {
     "face_lost": "sure AND NOT seen",
 }
 _JOINED_SECONDS = 1.0
+
+
+class Studied(NamedTuple):
+    """A face's shape in one frame, if it can be drawn there."""
+
+    frame: int
+    seconds: float
+    shape: FloatArray | None
 
 
 class Plan:
@@ -50,10 +60,33 @@ class Plan:
         """Free the file."""
         self._db.close()
 
-    def targets(self, frame: int) -> list[Target]:
-        """Give the faces to hide in a frame."""
-        query = "SELECT geometry, score, track, seen FROM faces WHERE frame = ? AND NOT visible"
+    def targets(self, frame: int, flag: str = "TRUE") -> list[Target]:
+        """Give the faces to hide in a frame, or those of them for which a condition holds."""
+        query = (
+            "SELECT geometry, score, track, seen, shape FROM faces "
+            f"WHERE frame = ? AND NOT visible AND {flag}"
+        )
         return [_unpacked(*row) for row in self._db.execute(query, (frame,))]
+
+    def note_shape(
+        self, kind: Literal["found", "shape"], frame: int, track: int, shape: FloatArray | None
+    ) -> None:
+        """Record a face's shape as it was found, or as it is to be drawn."""
+        if shape is not None:
+            query = f"UPDATE faces SET {kind} = ? WHERE frame = ? AND track = ?"
+            self._db.execute(query, (shape.astype(np.float32).tobytes(), frame, track))
+
+    def studied(self, start: int, stop: int) -> list[tuple[int, list[Studied]]]:
+        """Give each track's shapes as they were found in these frames."""
+        query = (
+            "SELECT track, frame, seconds, found FROM faces WHERE frame >= ? AND frame < ? "
+            "ORDER BY track, frame"
+        )
+        tracks = groupby(self._db.execute(query, (start, stop)), lambda row: row[0])
+        return [
+            (track, [Studied(frame, seconds, _shape(found)) for _, frame, seconds, found in rows])
+            for track, rows in tracks
+        ]
 
     def note_likeness(
         self, frame: int, targets: Sequence[Target], certain: BoolArray, likely: BoolArray
@@ -71,14 +104,9 @@ class Plan:
 
     def note_filled(self, frame: int, tracks: Iterable[int]) -> None:
         """Record the faces in a frame that were filled, though another method was asked for."""
+        self._db.execute("UPDATE faces SET filled = 0 WHERE frame = ?", (frame,))
         query = "UPDATE faces SET filled = 1 WHERE frame = ? AND track = ?"
         self._db.executemany(query, [(frame, track) for track in tracks])
-
-    def painted(self, frame: int) -> list[Target]:
-        """Give the faces in a frame that are neither filled nor left visible."""
-        query = "SELECT track FROM faces WHERE frame = ? AND filled"
-        filled = {track for (track,) in self._db.execute(query, (frame,))}
-        return [target for target in self.targets(frame) if target.track not in filled]
 
     def count(self, flag: str) -> int:
         """Count the tracks with a frame in which this condition holds."""
@@ -105,6 +133,11 @@ def _packed(target: Target) -> bytes:
     return np.concatenate(parts, dtype=np.float32).tobytes()
 
 
-def _unpacked(geometry: bytes, score: float, track: int, seen: int) -> Target:
+def _shape(stored: bytes | None) -> FloatArray | None:
+    return None if stored is None else np.frombuffer(stored, np.float32).reshape(-1, 2)
+
+
+def _unpacked(geometry: bytes, score: float, track: int, seen: int, shape: bytes | None) -> Target:
     values = np.frombuffer(geometry, np.float32)
-    return Target(Face(values[:4], values[8:].reshape(5, 2), score), values[4:8], track, bool(seen))
+    face = Face(values[:4], values[8:].reshape(5, 2), score)
+    return Target(face, values[4:8], track, bool(seen), _shape(shape))

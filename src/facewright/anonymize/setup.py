@@ -1,21 +1,25 @@
 """Chooses a job's models, thresholds and references, once, and loads them in each process."""
 
-import json
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import get_args
 from uuid import UUID, uuid4
 
 import numpy as np
 
-from facewright.anonymize.config import Method
+from facewright.anonymize.config import HOW_TO_TRAIN, Method
 from facewright.anonymize.likeness import CLEAR_SIZE, Judge
+from facewright.anonymize.new_faces import NewFaces, Rotation
 from facewright.anonymize.outcome import Tools
 from facewright.anonymize.painters import PAINTERS
 from facewright.anonymize.photo import read_photo, search_photo
 from facewright.anonymize.scanners import Scanner, load_scanner
+from facewright.anonymize.thresholds import calibrated
 from facewright.arrays import Embeddings
 from facewright.cleaning.calibration import LabelThresholds
+from facewright.deid.card import read_card
+from facewright.deid.generator import Generator
 from facewright.errors import UserError
 from facewright.models.packs import Pack, find_pack
 from facewright.sources.folder import walk
@@ -33,6 +37,8 @@ class Setup:
     recogniser: Pack | None
     thresholds: LabelThresholds | None
     allow_no_face: bool
+    generator: Path | None = None
+    rotation: Rotation | None = None
     references: Embeddings | None = field(default=None, compare=False)
     job: UUID = field(default_factory=uuid4)
     """Workers outlive a job, and must not keep its references for the next."""
@@ -44,61 +50,18 @@ class Setup:
 
 
 @lru_cache(maxsize=1)
-def _load_models(job: Setup) -> tuple[Scanner, Judge | None]:
+def _load_models(job: Setup) -> tuple[Scanner, Judge | None, Generator | None]:
     pack, thresholds = job.recogniser, job.thresholds
     judge = Judge(pack.recogniser, thresholds) if pack and thresholds else None
-    return load_scanner(job.detector), judge
+    return load_scanner(job.detector), judge, Generator(job.generator) if job.generator else None
 
 
 def load_tools(setup: Setup) -> Tools:
-    """Give a job's tools, loading its models only once."""
-    scanner, judge = _load_models(setup)
-    return Tools(scanner, PAINTERS[setup.method], judge, setup.references, setup.allow_no_face)
-
-
-def _stored(pack: Pack) -> LabelThresholds | None:
-    from facewright.cleaning.stored import FILE
-
-    entry = json.loads(FILE.read_bytes()).get(pack.recogniser_fingerprint)
-    return LabelThresholds(**entry["labels"]) if entry else None
-
-
-def _derived(pack: Pack, folder: Path) -> LabelThresholds:
-    import pyarrow.parquet as pq
-
-    from facewright.cleaning.config import MIN_FACES, CleanConfig
-    from facewright.cleaning.thresholds import calibrate_labels
-    from facewright.ingest.embeddings import load_embeddings
-    from facewright.similarity.groups import Groups
-
-    embeddings, fingerprint = load_embeddings(folder)
-    again = "Run `facewright embed`, with the same --models, on a folder of photos per person."
-    if fingerprint != pack.recogniser_fingerprint:
-        raise UserError(f"{folder}: embedded by another recogniser than {pack.name}. {again}")
-    try:
-        labels = pq.read_table(folder / "faces.parquet", columns=["label"])["label"].to_numpy()
-    except (OSError, ValueError) as error:
-        raise UserError(f"{folder}: holds no readable faces.parquet. {again}") from error
-    people = Groups.of(np.unique(labels, return_inverse=True)[1], labels != "", MIN_FACES)
-    config = CleanConfig()
-    if len(people) < config.min_people:
-        raise UserError(
-            f"{folder}: has {len(people)} people with {MIN_FACES} or more photos, and thresholds "
-            f"need {config.min_people}. {again}"
-        )
-    return calibrate_labels(embeddings, people, config).labels
-
-
-def _calibrated(pack: Pack, named: bool, calibration: Path | None) -> tuple[Pack, LabelThresholds]:
-    if thresholds := _derived(pack, calibration) if calibration else _stored(pack):
-        return pack, thresholds
-    if not named:
-        return _calibrated(find_pack("offline"), True, None)
-    raise UserError(
-        f"{pack.name}: no thresholds are stored for this recogniser, so it cannot tell who is who. "
-        "Run `facewright embed` with it on a folder of photos per person, and pass the result as "
-        "--calibration; or use --models offline."
-    )
+    """Give the tools for one file, loading the job's models only once."""
+    scanner, judge, generator = _load_models(setup)
+    rotation = (setup.rotation, judge) if setup.rotation and judge else None
+    painter = NewFaces(generator, rotation) if generator else PAINTERS[setup.method]
+    return Tools(scanner, painter, judge, setup.references, setup.allow_no_face)
 
 
 def _reference_photos(path: Path) -> list[Path]:
@@ -126,24 +89,46 @@ def _reference(file: Path, scanner: Scanner, judge: Judge) -> Embeddings:
     return judge.embed(image, faces[:1])
 
 
+def _method(method: Method | None, generator: Path | None) -> Method:
+    """Settle the method, which a generator decides."""
+    if method and method not in get_args(Method):
+        raise UserError(f"{method}: no such method. Choose one of {', '.join(get_args(Method))}.")
+    if not generator:
+        if method and method not in PAINTERS:
+            raise UserError(f"--method {method} needs a generator: {HOW_TO_TRAIN}.")
+        return method or "fill"
+    own = read_card(generator).method
+    if method not in (None, own):
+        raise UserError(
+            f"{generator}: its method is {own}, not {method}. Leave out --method or --generator."
+        )
+    return own
+
+
 def choose_setup(
-    method: Method,
+    method: Method | None,
     models: str | None,
     detector: Path | None,
     consented: list[Path],
     calibration: Path | None,
     allow_no_face: bool,
+    generator: Path | None = None,
+    rotation: Rotation | None = None,
 ) -> Setup:
     """Find and try everything that a job depends on, so that a mistake stops it at the start."""
-    if method not in PAINTERS:
-        raise UserError(f"{method}: no such method. Choose one of {', '.join(PAINTERS)}.")
-    if PAINTERS[method] or consented:
+    method = _method(method, generator)
+    if rotation and method != "iirc":
+        raise UserError(f"--identity rotation needs an IIRC-GAN generator: {HOW_TO_TRAIN}.")
+    if method != "fill" or consented:
         pack = find_pack(models)
-        judged_by = _calibrated(pack, models is not None, calibration)
-        setup = Setup(method, detector or pack, *judged_by, allow_no_face)
+        judged_by = calibrated(pack, models is not None, calibration)
+        drawn_by = generator and generator.absolute(), rotation
+        setup = Setup(method, detector or pack, *judged_by, allow_no_face, *drawn_by)
     else:
         setup = Setup(method, detector or find_pack(models), None, None, allow_no_face)
-    scanner, judge = _load_models(setup)
+    scanner, judge, loaded = _load_models(setup)
+    if loaded and rotation and setup.recogniser:
+        loaded.require_guide(setup.recogniser.recogniser_fingerprint)
     if not (judge and consented):
         return setup
     photos = [photo for path in consented for photo in _reference_photos(path)]

@@ -43,13 +43,14 @@ def around(boxes: NDArray[np.floating], others: NDArray[np.floating]) -> FloatAr
     return np.concatenate(corners, axis=-1, dtype=np.float32)
 
 
-def _spline(seconds: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.float64]:
+def spline(
+    seconds: NDArray[np.float64], values: NDArray[np.float64], cutoff_hz: float = _CUTOFF_HZ
+) -> NDArray[np.float64]:
     """Smooth each column of (frames, values)."""
-    if len(seconds) < _FEWEST_FOR_SPLINE:
+    if len(seconds) < _FEWEST_FOR_SPLINE or not values.size:
         return values
-    stiffness = 1 / np.median(np.diff(seconds)) / (2 * np.pi * _CUTOFF_HZ) ** 4
-    fits = (make_smoothing_spline(seconds, column, lam=stiffness) for column in values.T)
-    return np.stack([fit(seconds) for fit in fits], axis=1)
+    stiffness = 1 / np.median(np.diff(seconds)) / (2 * np.pi * cutoff_hz) ** 4
+    return np.asarray(make_smoothing_spline(seconds, values, lam=stiffness)(seconds))
 
 
 def smooth(sightings: Sequence[Sighting], track: int, sure: bool) -> list[Placed]:
@@ -60,7 +61,7 @@ def smooth(sightings: Sequence[Sighting], track: int, sure: bool) -> list[Placed
     # Within a gap, the sightings on both sides say more than the pixels did.
     gap = ~seen & np.maximum.accumulate(seen) & np.maximum.accumulate(seen[::-1])[::-1]
     bridged = np.stack([np.interp(seconds, seconds[~gap], of[~gap]) for of in raw.T], axis=1)
-    smoothed = _spline(seconds, bridged).astype(np.float32)
+    smoothed = spline(seconds, bridged).astype(np.float32)
 
     starts, ends = np.hsplit(np.array([row.reach_xyxy for row in sightings]), 2)
     middles, halves = (starts + ends) / 2, (ends - starts) / 2

@@ -8,10 +8,12 @@ import numpy as np
 
 from facewright.anonymize.clip import Clip, Frame, open_clip
 from facewright.anonymize.likeness import Judge
+from facewright.anonymize.new_faces import NewFaces
 from facewright.anonymize.outcome import NO_FACE, Look, Outcome, Tools
 from facewright.anonymize.painters import paint
 from facewright.anonymize.plan import Plan
 from facewright.anonymize.recording import record
+from facewright.anonymize.steadying import study
 from facewright.anonymize.sweep import sweep
 from facewright.anonymize.tracking import follow
 from facewright.arrays import Embeddings, FloatArray
@@ -84,9 +86,9 @@ def _recognisable(source: Path, out: Path, plan: Plan, judge: Judge, total: int)
         progress("Checking", total, "frames") as advance,
     ):
         for index, (old, new) in enumerate(zip(before.frames(), after.frames(), strict=True)):
-            targets = [target for target in plan.painted(index) if target.track not in matched]
+            targets = [t for t in plan.targets(index, "NOT filled") if t.track not in matched]
             originals = {t.track: originals[t.track] for t in targets if t.track in originals}
-            for face, _, track, seen in targets:
+            for face, _, track, seen, _ in targets:
                 if seen:
                     originals[track] = judge.embed(old.image, [face])
                 waiting.setdefault(track, []).append(judge.embed(new.image, [face]))
@@ -111,6 +113,8 @@ def anonymize_video(source: Path, out: Path, tools: Tools, threads: int) -> Outc
             looks.append(Look("no_face"))
         if tools.judge and tools.references is not None:
             _let_through(source, plan, tools.judge, tools.references, reading.frames)
+        if isinstance(tools.painter, NewFaces):
+            study(source, plan, tools.painter, reading.frames)
         to_fill: set[int] = set()
         with atomic(out) as partial:
             _write(source, partial, plan, tools, to_fill, reading.frames)
@@ -118,10 +122,12 @@ def anonymize_video(source: Path, out: Path, tools: Tools, threads: int) -> Outc
                 matched = _recognisable(source, partial, plan, tools.judge, reading.frames)
                 if not matched:
                     break
-                to_fill |= matched
+                if not tools.redraw(matched):
+                    to_fill |= matched
                 _write(source, partial, plan, tools, to_fill, reading.frames)
         return Outcome(
             covered=plan.count("NOT visible"),
+            filled=plan.count("filled"),
             left_visible=plan.count("visible"),
             frames=reading.frames,
             looks=[*plan.looks(), *looks],

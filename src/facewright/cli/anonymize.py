@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from facewright.anonymize.config import Method
+from facewright.anonymize.config import HOW_TO_TRAIN, Identity, Method
 from facewright.cli.one_shot import Workers
 from facewright.cli.output import AsJson, Models, short, show
 from facewright.errors import UserError
@@ -16,6 +16,8 @@ from facewright.errors import UserError
 if TYPE_CHECKING:
     from facewright.anonymize.outcome import Look
     from facewright.jobs.anonymize import Anonymized
+
+_TRACKED = ("method", "identity", "pseudonymisation", "key_fingerprint", "detector", "recogniser")
 
 
 def _clock(seconds: float) -> str:
@@ -36,7 +38,7 @@ def _printable(name: str) -> str:
     return name if name.isprintable() else ascii(name)
 
 
-def _lines(result: "Anonymized") -> Iterator[tuple[str, str]]:
+def _lines(result: "Anonymized", by_default: bool) -> Iterator[tuple[str, str]]:
     from facewright.anonymize.outcome import MEANINGS
 
     facts = result.to_json()
@@ -47,7 +49,18 @@ def _lines(result: "Anonymized") -> Iterator[tuple[str, str]]:
     if result.written:
         files = " and ".join(counted(key) for key in ("photos", "videos") if facts[key])
         yield "Covered", f"{counted('faces')} in {files}, by {facts['method']}"
+        if facts["filled_instead"]:
+            yield "Filled", f"{facts['filled_instead']:,} of them instead, at least in part"
         yield "Written", _printable(short(result.out))
+    if facts["pseudonymisation"]:
+        yield (
+            "Identities",
+            f"pseudonymisation, not anonymity: rotated by {facts['key_fingerprint']}",
+        )
+    elif facts["identity"]:
+        yield "Identities", "unlinkable: a fresh one for each face or track"
+    elif by_default:
+        yield "New faces", f"need a generator: {HOW_TO_TRAIN}"
     yield "Detector", facts["detector"]
     if facts["recogniser"]:
         yield "Recogniser", facts["recogniser"]
@@ -65,8 +78,28 @@ def anonymize(
     ],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new file, or a new folder.")],
     method: Annotated[
-        Method, typer.Option(help="Blur and pixelation leave more to recognise than a fill.")
-    ] = "fill",
+        Method | None,
+        typer.Option(
+            help="By default the generator's, or fill. Blur and pixelation leave more to recognise."
+        ),
+    ] = None,
+    generator: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="What `train-deid` wrote, to draw new faces.")
+    ] = None,
+    identity: Annotated[
+        Identity,
+        typer.Option(
+            help="A fresh one for each face or track, or by rotation the same for each person, "
+            "which is pseudonymisation."
+        ),
+    ] = "unlinkable",
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A secret that keeps the pseudonyms between commands."),
+    ] = None,
+    rotation_version: Annotated[
+        int | None, typer.Option(metavar="1-10", help="Other pseudonyms from the same key.")
+    ] = None,
     consented: Annotated[
         list[Path] | None,
         typer.Option(
@@ -99,6 +132,7 @@ def anonymize(
     Examples:
       facewright anonymize street.mp4 safe.mp4
       facewright anonymize ~/photos safe --method blur --consented ana.jpg
+      facewright anonymize interview.mp4 safe.mp4 --generator G
     """
     from facewright.jobs.anonymize import anonymize as run
 
@@ -106,6 +140,10 @@ def anonymize(
         source,
         out,
         method,
+        generator=generator,
+        identity=identity,
+        key=key,
+        rotation_version=rotation_version,
         models=models,
         detector=detector,
         consented=consented or (),
@@ -113,7 +151,7 @@ def anonymize(
         allow_no_face=allow_no_face,
         workers=workers,
     )
-    show(as_json, result.to_json(), _lines(result))
+    show(as_json, result.to_json(), _lines(result, method is None))
     if not result.written:
         raise UserError(f"{source}: nothing was written, as every file was held back.")
     if os.environ.get("MLFLOW_TRACKING_URI"):
@@ -121,6 +159,6 @@ def anonymize(
 
         facts = result.to_json()
         with one_shot_run("anonymize") as tracked:
-            tracked.log_params({key: facts[key] for key in ("method", "detector", "recogniser")})
-            counts = {key: value for key, value in facts.items() if isinstance(value, int)}
-            tracked.log_metrics(counts | {key: len(facts[key]) for key in ("held_back", "review")})
+            tracked.log_params({name: facts[name] for name in _TRACKED})
+            counts = {name: value for name, value in facts.items() if type(value) is int}
+            tracked.log_metrics(counts | {of: len(facts[of]) for of in ("held_back", "review")})

@@ -11,6 +11,7 @@ from facewright.training.config import RunConfig
 
 Method = Literal["iirc", "ciagan"]
 Identity = Literal["per_person", "unlinkable", "rotation"]
+MOST_VERSIONS = 10
 
 
 class DeidConfig(RunConfig):
@@ -36,7 +37,7 @@ class CandidateConfig(Config):
     identity: Identity = "per_person"
     """`per_person`: one keyed new face for each person. `unlinkable`: a fresh one for each photo.
     `rotation` (IIRC-GAN) uses no labels, and is pseudonymisation: known pairs can undo it."""
-    rotation_version: int = Field(default=1, ge=1, le=10)
+    rotation_version: int = Field(default=1, ge=1, le=MOST_VERSIONS)
     """Each version of one key's rotation gives everybody another pseudonym."""
     false_match_rate: float = Field(default=1e-3, gt=0, le=0.1)
     """The share of strangers that would match a face's original, and again its other photos.

@@ -5,17 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from facewright.anonymize.config import Method
+from facewright.anonymize.config import Identity, Method
 from facewright.anonymize.files import Task, folder_tasks, single_task
+from facewright.anonymize.new_faces import Rotation
 from facewright.anonymize.outcome import Outcome
 from facewright.anonymize.photo import anonymize_photo
 from facewright.anonymize.setup import Setup, choose_setup, load_tools
+from facewright.deid.config import MOST_VERSIONS
+from facewright.deid.targets import fresh_secrets
 from facewright.destination import new_folder, refuse_inside, refuse_unfit
 from facewright.errors import UserError
 from facewright.parallel import cores, map_chunks
 from facewright.progress import progress
+from facewright.workspace.key import fingerprint, read_key
 
 
 @dataclass(frozen=True)
@@ -33,16 +37,21 @@ class Anonymized:
 
     def to_json(self) -> dict[str, Any]:
         """Give the counts, and everything that was held back or deserves a look."""
-        written = self.written
+        written, setup = self.written, self.setup
+        identity = "rotation" if setup.rotation else "unlinkable"
         return {
-            "method": self.setup.method,
-            "detector": self.setup.detector_name,
-            "recogniser": self.setup.recogniser and self.setup.recogniser.name,
+            "method": setup.method,
+            "identity": identity if setup.generator else None,
+            "pseudonymisation": setup.rotation is not None,
+            "key_fingerprint": setup.rotation and fingerprint(setup.rotation.key),
+            "detector": setup.detector_name,
+            "recogniser": setup.recogniser and setup.recogniser.name,
             "out": str(self.out) if written else None,
             "photos": sum(task.kind == "photo" for task in written),
             "videos": sum(task.kind == "video" for task in written),
             "frames": sum(done.frames for done in written.values()),
             "faces": sum(done.covered for done in written.values()),
+            "filled_instead": sum(done.filled for done in written.values()),
             "left_visible": sum(done.left_visible for done in written.values()),
             "held_back": [
                 {"path": task.name, "reason": done.held_back}
@@ -85,11 +94,32 @@ def _attempt_all(
     yield from ((task, attempt(task)) for task in tasks if task.kind != "photo")
 
 
+def _rotation(identity: Identity, key: Path | str | None, version: int | None) -> Rotation | None:
+    if identity not in get_args(Identity):
+        raise UserError(
+            f"{identity}: not a kind of identity for photos and videos. Choose unlinkable or "
+            "rotation. An identity for each labelled person is what a workspace's release gives."
+        )
+    if identity == "unlinkable":
+        if key is not None or version is not None:
+            raise UserError(
+                "A key and its version serve --identity rotation. Add that, or drop them."
+            )
+        return None
+    if version is not None and not 1 <= version <= MOST_VERSIONS:
+        raise UserError(f"--rotation-version {version}: give one from 1 to {MOST_VERSIONS}.")
+    return Rotation(fresh_secrets(1)[0] if key is None else read_key(Path(key)), version or 1)
+
+
 def anonymize(
     source: Path | str,
     out: Path | str,
-    method: Method = "fill",
+    method: Method | None = None,
     *,
+    generator: Path | str | None = None,
+    identity: Identity = "unlinkable",
+    key: Path | str | None = None,
+    rotation_version: int | None = None,
     models: str | None = None,
     detector: Path | str | None = None,
     consented: Sequence[Path | str] = (),
@@ -99,6 +129,8 @@ def anonymize(
 ) -> Anonymized:
     """Hide every face in `source`, and write the result to `out`, which must be new.
 
+    `method` is by default the `generator`'s, or without one `fill`. `key` is the file of a
+    rotation's key; without it the pseudonyms hold for this call alone.
     `detector` is a CenterFace ONNX file. `consented` are photos, or folders of photos, of people to
     leave visible. `calibration` is what `embed` wrote for labelled photos with the same models.
     A file that is held back raises nothing: the result lists it.
@@ -125,6 +157,8 @@ def anonymize(
         references,
         Path(calibration) if calibration else None,
         allow_no_face,
+        None if generator is None else Path(generator),
+        _rotation(identity, key, rotation_version),
     )
     if source.is_dir():
         is_new = not out.exists()

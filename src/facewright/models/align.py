@@ -38,13 +38,16 @@ def crop_scale(landmarks: FloatArray) -> float:
     return float(np.hypot(*crop_transform(landmarks)[0, :2]))
 
 
-def align(image: Image, landmarks: FloatArray) -> Image:
+def align(
+    image: Image, landmarks: FloatArray, margin: int = 0, border: int = cv2.BORDER_CONSTANT
+) -> Image:
     """Cut out the aligned crop. What lies outside the photo is black, as in InsightFace."""
-    matrix = crop_transform(landmarks)
+    matrix, side = crop_transform(landmarks), CROP_SIZE + 2 * margin
+    matrix[:, 2] += margin
     scale = float(np.hypot(*matrix[0, :2]))
     # A large face is warped at a multiple of the crop's size, and then averaged down.
     factor = 1 if scale >= _ALIASES_BELOW else int(np.ceil(1 / scale))
     matrix *= factor
     matrix[:, 2] += (factor - 1) / 2
-    crop = cv2.warpAffine(image, matrix, (CROP_SIZE * factor,) * 2)
-    return cast("Image", cv2.resize(crop, (CROP_SIZE,) * 2, interpolation=cv2.INTER_AREA))
+    crop = cv2.warpAffine(image, matrix, (side * factor,) * 2, borderMode=border)
+    return cast("Image", cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA))

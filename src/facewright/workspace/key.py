@@ -38,22 +38,28 @@ def key_origin(workspace: Workspace) -> str:
 
 def _read(workspace: Workspace) -> tuple[bytes, str]:
     if text := os.environ.get(KEY_VARIABLE):
-        key, origin = text.encode().strip(), KEY_VARIABLE
-    else:
-        file = Path(os.environ.get(KEY_FILE_VARIABLE) or _own_file(workspace))
-        try:
-            key, origin = file.read_bytes().strip(), str(file)
-        except OSError as error:
-            raise UserError(
-                f"{file}: the release key cannot be read ({error.strerror}). Restore it, or "
-                f"supply it in {KEY_VARIABLE} or {KEY_FILE_VARIABLE}."
-            ) from error
+        return _long_enough(text.encode().strip(), KEY_VARIABLE), KEY_VARIABLE
+    file = Path(os.environ.get(KEY_FILE_VARIABLE) or _own_file(workspace))
+    way_out = f"Restore it, or supply it in {KEY_VARIABLE} or {KEY_FILE_VARIABLE}."
+    return read_key(file, way_out), str(file)
+
+
+def read_key(file: Path, way_out: str = "Make one with: openssl rand -hex 32") -> bytes:
+    try:
+        return _long_enough(file.read_bytes().strip(), str(file))
+    except OSError as error:
+        raise UserError(
+            f"{file}: the release key cannot be read ({error.strerror}). {way_out}"
+        ) from error
+
+
+def _long_enough(key: bytes, origin: str) -> bytes:
     if len(key) < _SHORTEST_KEY:
         raise UserError(
             f"{origin}: a release key needs {_SHORTEST_KEY} characters or more. "
             "Make one with: openssl rand -hex 32"
         )
-    return key, origin
+    return key
 
 
 def load_key(workspace: Workspace, expected: str) -> bytes:
