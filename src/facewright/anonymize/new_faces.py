@@ -48,9 +48,8 @@ def _is_clear(image: Image, target: Target) -> bool:
 def _hides(mask: FloatArray, landmarks: FloatArray) -> bool:
     """Say whether a generator put its face over the eyes, nose and mouth that were detected."""
     to_crop = crop_transform(landmarks)
-    x, y = (
-        np.rint(landmarks @ to_crop[:, :2].T + to_crop[:, 2]).astype(int).clip(0, CROP_SIZE - 1).T
-    )
+    points = np.rint(landmarks @ to_crop[:, :2].T + to_crop[:, 2])
+    x, y = points.astype(int).clip(0, CROP_SIZE - 1).T
     return bool(mask[y, x].min() >= _HIDDEN)
 
 

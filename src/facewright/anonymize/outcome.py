@@ -63,7 +63,7 @@ class Outcome:
     """Why nothing was written."""
     covered: int = 0
     filled: int = 0
-    """Those of them that were filled, in one frame at least, though another method was asked for."""
+    """Those that were filled, in one frame at least, though another method was asked for."""
     left_visible: int = 0
     frames: int = 0
     looks: list[Look] = field(default_factory=list)

@@ -53,10 +53,7 @@ def _lines(result: "Anonymized", by_default: bool) -> Iterator[tuple[str, str]]:
             yield "Filled", f"{facts['filled_instead']:,} of them instead, at least in part"
         yield "Written", _printable(short(result.out))
     if facts["pseudonymisation"]:
-        yield (
-            "Identities",
-            f"pseudonymisation, not anonymity: rotated by {facts['key_fingerprint']}",
-        )
+        yield "Identities", f"pseudonymisation, not anonymity, by {facts['key_fingerprint']}"
     elif facts["identity"]:
         yield "Identities", "unlinkable: a fresh one for each face or track"
     elif by_default:
