@@ -8,7 +8,8 @@ the GPU, with `--device cuda`). Both sides use CosFace, a sample rate of 0.1 and
 
 `arcface_torch` is the step of its train_v2.py with mixed precision on. On a CPU its `.cuda()` calls
 do nothing and its autocast means bf16. `tuned` adds what it takes edits to that script to get: a
-half-precision head, fused SGD and channels-last. At 2 million classes arcface_torch needs 19 GB.
+half-precision head, fused SGD, channels-last, and the heap settings of our training loop. At 2
+million classes arcface_torch needs 19 GB.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +33,7 @@ from torch import Tensor, nn
 from facewright.training.batches import Batch
 from facewright.training.centres import random_centres
 from facewright.training.config import RunConfig, TrainConfig
+from facewright.training.heap import reusing_memory
 from facewright.training.loop import peak_memory
 from facewright.training.ranks import Ranks, join
 from facewright.training.recipes import Recipe, from_scratch
@@ -149,7 +152,8 @@ def work(case: Case, rank: int, meeting: str, options: argparse.Namespace) -> Fi
     dist.init_process_group("nccl" if gpu else "gloo", meeting, rank=rank, world_size=case.ranks)
     clock = time.process_time if options.cpu_time else time.perf_counter
     random, side = np.random.default_rng(0), 112 if case.depth else 1
-    with join(device) as ranks:
+    heap = nullcontext() if case.who == "arcface_torch" else reusing_memory()
+    with join(device) as ranks, heap:
         ours = case.who == "facewright"
         step = our_step(case, device, ranks) if ours else peer_step(case, device, options.checkout)
         seconds, sent = [], []

@@ -15,6 +15,7 @@ from facewright.errors import UserError
 from facewright.training.batches import load_batches
 from facewright.training.checkpoints import Checkpoint
 from facewright.training.config import RunConfig
+from facewright.training.heap import reusing_memory
 from facewright.training.ranks import Ranks
 from facewright.training.step import Trainee, seeded, take_step
 from facewright.training.store import Folder, Store
@@ -43,10 +44,11 @@ def peak_memory(config: RunConfig) -> float:
 
 @contextmanager
 def on_device(config: RunConfig) -> Iterator[None]:
-    """Let cuDNN time its algorithms, as shapes repeat, and explain a GPU that is too small."""
+    """Let cuDNN and the heap gain from repeating shapes, and explain a GPU that is too small."""
     before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
-        yield
+        with reusing_memory():
+            yield
     except torch.OutOfMemoryError as error:
         raise UserError(
             f"The GPU ran out of memory with batch_size={config.batch_size}. Set a lower "
