@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from facewright.errors import UserError
-from facewright.jobs.train import UNFINISHED, train_source
+from facewright.jobs.resumable import UNFINISHED
+from facewright.jobs.train import train_source
 from facewright.jobs.train_config import TrainSettings
 from facewright.models.packs import find_pack
 
@@ -45,7 +46,7 @@ def test_an_interrupted_run_goes_on_to_the_same_model_and_leaves_only_that(
 ):
     whole, steps = train(source, tmp_path / "whole"), []
     interrupt(source, tmp_path / "cut")
-    monkeypatch.delattr("facewright.jobs.train.ingest_photos")
+    monkeypatch.delattr("facewright.jobs.resumable.ingest_photos")
     resumed = train(source, tmp_path / "cut", lambda step, _: steps.append(step), validations=0)
     assert steps == [3, 4]
     assert resumed.model.read_bytes() == whole.model.read_bytes()

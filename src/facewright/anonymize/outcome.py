@@ -64,6 +64,7 @@ class Outcome:
     covered: int = 0
     filled: int = 0
     """Those that were filled, in one frame at least, though another method was asked for."""
+    bodies: int = 0
     left_visible: int = 0
     frames: int = 0
     looks: list[Look] = field(default_factory=list)

@@ -9,6 +9,7 @@ import numpy as np
 import PIL.Image
 from PIL import ImageCms
 
+from facewright.anonymize.new_bodies import NewBodies
 from facewright.anonymize.new_faces import NewFaces
 from facewright.anonymize.outcome import NO_FACE, Concern, Look, Outcome, Tools
 from facewright.anonymize.painters import Target, paint
@@ -95,11 +96,13 @@ def _encode(image: Image, suffix: str) -> bytes:
     return data.getvalue()
 
 
-def _hide(photo: Photo, targets: list[Target], suffix: str, tools: Tools) -> tuple[bytes, set[int]]:
+def _hide(
+    photo: Photo, canvas: Image, targets: list[Target], suffix: str, tools: Tools
+) -> tuple[bytes, set[int]]:
     """Paint and encode, until no face that is not filled matches its original."""
     to_fill: set[int] = set()
     while True:
-        image = photo.image.copy()
+        image = canvas.copy()
         filled = paint(image, targets, tools.painter, to_fill)
         data = _encode(image, suffix)
         painted = [target for target in targets if target.track not in filled]
@@ -119,9 +122,12 @@ def anonymize_photo(source: Path, out: Path, tools: Tools) -> Outcome:
     """Write a photo with its faces hidden, unless it is held back."""
     photo = read_photo(source)
     found = search_photo(tools.scanner, photo.image)
-    has_face = any(sure for _, sure in found)
+    has_face, painter = any(sure for _, sure in found), tools.painter
+    canvas, bodies = (
+        painter.replace(photo.image) if isinstance(painter, NewBodies) else (photo.image, 0)
+    )
     # Some doubtful box turns up in most pictures, and is no sign that the real face was found.
-    if not has_face and not tools.allow_no_face:
+    if not (has_face or bodies or tools.allow_no_face):
         return NO_FACE
     visible = np.zeros(len(found), bool)
     if tools.judge and tools.references is not None:
@@ -133,17 +139,17 @@ def anonymize_photo(source: Path, out: Path, tools: Tools) -> Outcome:
         for track, (face, _) in enumerate(found)
         if not visible[track]
     ]
-    if isinstance(painter := tools.painter, NewFaces):
+    if isinstance(painter, NewFaces):
         targets = [
             t._replace(shape=painter.study(photo.image, t)) if found[t.track].sure else t
             for t in targets
         ]
-    data, filled = _hide(photo, targets, out.suffix, tools)
+    data, filled = _hide(photo, canvas, targets, out.suffix, tools)
     instead = len(filled) if painter else 0
     with atomic(out) as partial:
         partial.write_bytes(data)
     concerns: dict[Concern, bool] = {
-        "no_face": not has_face,
+        "no_face": not (has_face or bodies),
         "left_visible": bool(visible.any()),
         "filled_instead": instead > 0,
         "doubtful_face": not all(sure for _, sure in found),
@@ -151,5 +157,9 @@ def anonymize_photo(source: Path, out: Path, tools: Tools) -> Outcome:
     }
     looks = [Look(concern) for concern, applies in concerns.items() if applies]
     return Outcome(
-        covered=len(targets), filled=instead, left_visible=int(visible.sum()), looks=looks
+        covered=len(targets),
+        bodies=bodies,
+        filled=instead,
+        left_visible=int(visible.sum()),
+        looks=looks,
     )

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 from uuid import UUID, uuid4
 
 import numpy as np
 
 from facewright.anonymize.config import HOW_TO_TRAIN, Method
 from facewright.anonymize.likeness import CLEAR_SIZE, Judge
+from facewright.anonymize.new_bodies import NewBodies
 from facewright.anonymize.new_faces import NewFaces, Rotation
 from facewright.anonymize.outcome import Tools
 from facewright.anonymize.painters import PAINTERS
@@ -25,6 +26,9 @@ from facewright.models.packs import Pack, find_pack
 from facewright.sources.folder import walk
 from facewright.sources.names import is_photo
 
+if TYPE_CHECKING:
+    from facewright.deid.ciagan.bodies import BodyGenerator
+
 _BYSTANDER = 0.7  # the most that another face in a reference photo may measure, of the largest
 
 
@@ -39,6 +43,7 @@ class Setup:
     allow_no_face: bool
     generator: Path | None = None
     rotation: Rotation | None = None
+    masks: Path | None = None
     references: Embeddings | None = field(default=None, compare=False)
     job: UUID = field(default_factory=uuid4)
     """Workers outlive a job, and must not keep its references for the next."""
@@ -50,17 +55,25 @@ class Setup:
 
 
 @lru_cache(maxsize=1)
-def _load_models(job: Setup) -> tuple[Scanner, Judge | None, Generator | None]:
+def _load_models(job: Setup) -> tuple[Scanner, Judge | None, "Generator | BodyGenerator | None"]:
     pack, thresholds = job.recogniser, job.thresholds
     judge = Judge(pack.recogniser, thresholds) if pack and thresholds else None
-    return load_scanner(job.detector), judge, Generator(job.generator) if job.generator else None
+    scanner = load_scanner(job.detector)
+    if job.generator and job.masks:
+        from facewright.deid.ciagan.bodies import BodyGenerator
+
+        return scanner, judge, BodyGenerator(job.generator)
+    return scanner, judge, Generator(job.generator) if job.generator else None
 
 
-def load_tools(setup: Setup) -> Tools:
-    """Give the tools for one file, loading the job's models only once."""
+def load_tools(setup: Setup, name: str = "") -> Tools:
+    """Give the tools for the file of this name, loading the job's models only once."""
     scanner, judge, generator = _load_models(setup)
-    rotation = (setup.rotation, judge) if setup.rotation and judge else None
-    painter = NewFaces(generator, rotation) if generator else PAINTERS[setup.method]
+    painter = PAINTERS.get(setup.method)
+    if isinstance(generator, Generator):
+        painter = NewFaces(generator, (setup.rotation, judge) if setup.rotation and judge else None)
+    elif generator and setup.masks:
+        painter = NewBodies(generator, setup.masks, name)
     return Tools(scanner, painter, judge, setup.references, setup.allow_no_face)
 
 
@@ -114,20 +127,26 @@ def choose_setup(
     allow_no_face: bool,
     generator: Path | None = None,
     rotation: Rotation | None = None,
+    masks: Path | None = None,
 ) -> Setup:
     """Find and try everything that a job depends on, so that a mistake stops it at the start."""
     method = _method(method, generator)
     if rotation and method != "iirc":
         raise UserError(f"--identity rotation needs an IIRC-GAN generator: {HOW_TO_TRAIN}.")
+    if masks and not (generator and masks.is_dir() and not consented):
+        raise UserError(
+            f"--masks {masks}: give a folder of PNG masks, with a --generator for bodies and no "
+            "--consented."
+        )
     if method != "fill" or consented:
         pack = find_pack(models)
         judged_by = calibrated(pack, models is not None, calibration)
-        drawn_by = generator and generator.absolute(), rotation
+        drawn_by = generator and generator.absolute(), rotation, masks and masks.absolute()
         setup = Setup(method, detector or pack, *judged_by, allow_no_face, *drawn_by)
     else:
         setup = Setup(method, detector or find_pack(models), None, None, allow_no_face)
     scanner, judge, loaded = _load_models(setup)
-    if loaded and rotation and setup.recogniser:
+    if isinstance(loaded, Generator) and rotation and setup.recogniser:
         loaded.require_guide(setup.recogniser.recogniser_fingerprint)
     if not (judge and consented):
         return setup

@@ -49,6 +49,8 @@ def _lines(result: "Anonymized", by_default: bool) -> Iterator[tuple[str, str]]:
     if result.written:
         files = " and ".join(counted(key) for key in ("photos", "videos") if facts[key])
         yield "Covered", f"{counted('faces')} in {files}, by {facts['method']}"
+        if facts["bodies"]:
+            yield "Bodies", f"{facts['bodies']:,} replaced"
         if facts["filled_instead"]:
             yield "Filled", f"{facts['filled_instead']:,} of them instead, at least in part"
         yield "Written", _printable(short(result.out))
@@ -97,6 +99,10 @@ def anonymize(
     rotation_version: Annotated[
         int | None, typer.Option(metavar="1-10", help="Other pseudonyms from the same key.")
     ] = None,
+    masks: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A PNG of silhouettes for each photo, to replace bodies."),
+    ] = None,
     consented: Annotated[
         list[Path] | None,
         typer.Option(
@@ -141,6 +147,7 @@ def anonymize(
         identity=identity,
         key=key,
         rotation_version=rotation_version,
+        masks=masks,
         models=models,
         detector=detector,
         consented=consented or (),

@@ -39,7 +39,7 @@ evaluate = typer.Typer(no_args_is_help=True, help="Score a recogniser on a bench
 for command in (
     *(workspace.demo, workspace.init, workspace.run, workspace.status, workspace.ui),
     *(export.export, validate.accept, clean.clean, one_shot.embed, validate.validate),
-    *(train.train, review.compare, review.promote, anonymize.anonymize),
+    *(train.train, train.train_deid, review.compare, review.promote, anonymize.anonymize),
     *(remote.push, remote.pull),
 ):
     app.command()(command)

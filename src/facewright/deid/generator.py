@@ -17,7 +17,9 @@ _CPU_BATCH, _GPU_BATCH = 16, 100
 
 def _runtime(folder: Path, card: Card) -> Runtime:
     if card.subject != "faces":
-        raise UserError(f"{folder}: this generator draws {card.subject}. Name one for faces.")
+        raise UserError(
+            f"{folder}: this generator draws {card.subject}. Give --masks, or one for faces."
+        )
     if card.method == "ciagan":
         from facewright.deid.ciagan.runtime import CiaganRuntime
 

@@ -52,6 +52,7 @@ class Anonymized:
             "frames": sum(done.frames for done in written.values()),
             "faces": sum(done.covered for done in written.values()),
             "filled_instead": sum(done.filled for done in written.values()),
+            "bodies": sum(done.bodies for done in written.values()),
             "left_visible": sum(done.left_visible for done in written.values()),
             "held_back": [
                 {"path": task.name, "reason": done.held_back}
@@ -68,10 +69,12 @@ class Anonymized:
 
 def _attempt(setup: Setup, source: Path, out: Path, threads: int, task: Task) -> Outcome:
     """Treat one file. What is wrong with it holds back that file alone."""
-    tools = load_tools(setup)
+    tools = load_tools(setup, task.name)
     try:
         if task.kind == "photo":
             return anonymize_photo(source / task.name, out / task.output, tools)
+        if task.kind == "video" and setup.masks:
+            return Outcome(held_back="masks serve photos only; hide its faces without --masks")
         if task.kind == "video":
             from facewright.anonymize.video import anonymize_video
 
@@ -120,6 +123,7 @@ def anonymize(
     identity: Identity = "unlinkable",
     key: Path | str | None = None,
     rotation_version: int | None = None,
+    masks: Path | str | None = None,
     models: str | None = None,
     detector: Path | str | None = None,
     consented: Sequence[Path | str] = (),
@@ -130,7 +134,8 @@ def anonymize(
     """Hide every face in `source`, and write the result to `out`, which must be new.
 
     `method` is by default the `generator`'s, or without one `fill`. `key` is the file of a
-    rotation's key; without it the pseudonyms hold for this call alone.
+    rotation's key; without it the pseudonyms hold for this call alone. `masks` holds a PNG of
+    silhouettes for each photo, for a generator of bodies.
     `detector` is a CenterFace ONNX file. `consented` are photos, or folders of photos, of people to
     leave visible. `calibration` is what `embed` wrote for labelled photos with the same models.
     A file that is held back raises nothing: the result lists it.
@@ -159,6 +164,7 @@ def anonymize(
         allow_no_face,
         None if generator is None else Path(generator),
         _rotation(identity, key, rotation_version),
+        None if masks is None else Path(masks),
     )
     if source.is_dir():
         is_new = not out.exists()
