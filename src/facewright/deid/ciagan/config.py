@@ -29,7 +29,7 @@ class CiaganConfig(Config):
     """The most people to train on and to mix: those with the most photos."""
     photos_per_identity: int = Field(default=30, ge=2)
     """The most photos of one person to train on."""
-    mixed: int = Field(default=6, ge=3, le=32)
+    mixed: int = Field(default=12, ge=3, le=32)
     """Training identities in each new one, but never more than half of them."""
     code_dims: int = Field(default=48, ge=8, le=128)
     """The length of the code that the generator's first layer makes of a mixture."""

@@ -15,7 +15,8 @@ DRAWN = np.array([*JAW, *NOSE_BRIDGE, *INNER_LIPS])
 
 _FRACTION_BITS = 4
 _BROW_ARCH = [26, 25, 24, 19, 18, 17]
-_ABOVE_BROWS_XY = np.array([(4, -7), (3, -11), (1, -12), (-1, -12), (-3, -11), (-4, -7)], "f")
+_ABOVE_BROWS = np.array([7, 11, 12, 12, 11, 7], np.float32)
+_OUTWARDS = np.array([1, 0.7, 0.2, -0.2, -0.7, -1], np.float32)
 _RIM, _FEATHER = 0.5, 6.0
 _MOST_TURNED = 0.95
 _AT_BORDER = np.minimum(np.arange(CROP_SIZE), np.arange(CROP_SIZE)[::-1]).astype(np.float32)
@@ -73,7 +74,10 @@ def draw_landmarks(shape: FloatArray) -> FloatArray:
 
 def forehead(shape: FloatArray) -> FloatArray:
     """Give six points that close the jaw's outline above the brows."""
-    return np.asarray(shape[_BROW_ARCH] + _ABOVE_BROWS_XY)
+    # A turned head's far brow ends at its edge, and there the outline must lean inwards.
+    temples = np.array([shape[16, 0] - shape[26, 0], shape[17, 0] - shape[0, 0]])
+    sideways = _OUTWARDS * np.repeat((0.6 * temples - 3).clip(-4, 5), 3)
+    return np.asarray(shape[_BROW_ARCH] + np.stack([sideways, -_ABOVE_BROWS], axis=1))
 
 
 def depth_in_face(shape: FloatArray) -> FloatArray:

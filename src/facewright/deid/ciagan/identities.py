@@ -12,7 +12,7 @@ CODES_FILE = "identities.npy"
 UNEVENNESS = 0.5
 """A member weighs at most this much more than another, so none has half of a mixture of three."""
 
-_DRAWS = 16
+_DRAWS = 64
 
 
 class Identities:

@@ -8,12 +8,22 @@ from scipy.spatial import Delaunay
 
 from facewright.arrays import CROP_SIZE, FloatArray, IntArray
 from facewright.deid.ciagan.drawing import FROM_BORDER, fixed_point, forehead, smoothstep
-from facewright.models.landmarks68 import BROWS, JAW
+from facewright.models.landmarks68 import BROWS, JAW, POINTS
 
 _PIXELS = np.dstack(np.meshgrid(*[np.arange(CROP_SIZE, dtype=np.float32)] * 2))
 _FRAME = np.array([(x, y) for x in (-60, 56, 172) for y in (-60, 56, 172) if (x, y) != (56, 56)])
-_OUTLINE = [*JAW, *BROWS]
 _REACH, _BORDER = 6.0, 8.0
+
+
+def _along(points: range, count: int) -> FloatArray:
+    """Give (count, 68) weights that trace a smooth line along some landmarks."""
+    places = np.linspace(points[0], points[-1], count)[:, None]
+    weights = np.exp(-((places - np.arange(POINTS)) ** 2)) * np.isin(np.arange(POINTS), points)
+    return np.asarray(weights / weights.sum(1, keepdims=True), np.float32)
+
+
+# The landmarks themselves are too far apart and too noisy, and would ripple the cheek.
+_OUTLINE = np.vstack([_along(JAW, 33), _along(BROWS, 12)])
 
 
 def _vertices(shape: FloatArray) -> FloatArray:
@@ -54,11 +64,11 @@ def move_outline(
 
     The cheek's edge stays as sharp as it was, and no background has to be invented.
     """
-    offsets = (_PIXELS[0, :, 0] - new[_OUTLINE, :, None]) / np.float32(_REACH)
+    offsets = (_PIXELS[0, :, 0] - (_OUTLINE @ new)[..., None]) / np.float32(_REACH)
     across, down = np.exp(-(offsets**2) / 2).swapaxes(0, 1)
     nearness = down.T @ across
-    shifts = np.dstack([down.T * shift @ across for shift in (old - new)[_OUTLINE].T])
+    shifts = np.dstack([down.T * shift @ across for shift in (_OUTLINE @ (old - new)).T])
     within = smoothstep(FROM_BORDER / np.float32(_BORDER))
-    shifts *= (within * smoothstep(nearness) / (nearness + 1e-6))[..., None]
-    moved = smoothstep(6 * nearness - 0.2) * smoothstep(FROM_BORDER / 3)
+    shifts *= (within * smoothstep(nearness / 2) / (nearness + 1e-6))[..., None]
+    moved = smoothstep(3 * nearness - 0.2) * smoothstep(FROM_BORDER / 3)
     return image + moved[..., None] * (_sample(image, _PIXELS + shifts) - image), moved
