@@ -26,13 +26,17 @@ import numpy as np
 import pyarrow.parquet as pq
 from scipy.interpolate import interp1d
 
-from facewright.anonymize.painters import FILL
+from facewright.anonymize.painters import FILL, Target
+from facewright.anonymize.photo import read_photo
+from facewright.anonymize.setup import choose_setup, load_tools
 from facewright.cleaning.stored import FILE
 from facewright.ingest.embeddings import load_embeddings
+from facewright.models.detect import load_detector
+from facewright.models.packs import find_pack
 
 _COVERED, _TOLERANCE, _LEAST_HEIGHT = 0.9, 12, 20
 _TRUTH = Path(__file__).with_name("anonymize_boxes.json")
-_REFERENCES = 5
+_REFERENCES, _EVERY = 5, 20
 _WIDTH, _HEIGHT, _RATE, _SHOT = 1280, 720, 30, 150
 
 
@@ -166,14 +170,40 @@ def consent(embedded: Path) -> None:
         )
 
 
+def drawing(lfw: Path, generator: Path) -> None:
+    """Time all that a generator adds to a face that has been found, on one core."""
+    cv2.setNumThreads(1)
+    tools = load_tools(choose_setup(None, "offline", None, [], None, False, generator))
+    detector, seconds, drawn, alike = load_detector(find_pack("offline")), np.zeros(2), 0, 0
+    photos = sorted(lfw.glob("*/*_0001.jpg"))[::_EVERY]
+    for track, file in enumerate(photos):
+        old = read_photo(file).image
+        face, new = detector.main_face(old), old.copy()
+        target, started = Target(face, face.box_xyxy, track, True), time.process_time()
+        if tools.painter(new, target._replace(shape=tools.painter.study(old, target))):
+            painted = time.process_time()
+            alike += tools.judge.may_match(*(tools.judge.embed(of, [face]) for of in (old, new)))[0]
+            seconds, drawn = seconds + np.diff([started, painted, time.process_time()]), drawn + 1
+    print(
+        f"{drawn} of {len(photos)} faces drawn, of which {alike} would be drawn again; "
+        f"{drawn / seconds[0]:.0f} a CPU-second, and {drawn / seconds.sum():.0f} with the check"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--peers", type=Path, required=True, help="where deface is installed")
+    parser.add_argument(
+        "--peers", type=Path, default=Path("peers"), help="where deface is installed"
+    )
     parser.add_argument("--only", choices=["crowds", "videos", "speed"])
     parser.add_argument("--frames", type=int, default=150, help="of the 720p clip")
     parser.add_argument("--embedded", type=Path, help="what `embed --models offline` wrote")
+    parser.add_argument("--generator", type=Path, help="time this one, and nothing else")
     arguments = parser.parse_args()
+    if arguments.generator:
+        drawing(arguments.data / "lfw" / "images", arguments.generator)
+        return
     if arguments.embedded:
         consent(arguments.embedded)
         return

@@ -175,6 +175,22 @@ def test_a_track_keeps_one_identity_and_is_filled_where_it_is_unseen(
     assert max(np.ptp(ana, axis=0).max(), np.ptp(ben, axis=0).max()) < 8
 
 
+def test_frames_between_two_that_are_declined_do_not_flash(
+    studio, run, colours, tmp_path, monkeypatch
+):
+    images, replace = [studio.picture(ANA) for _ in range(5)], Colours.replace
+    for index in (1, 3):
+        images[index][36:46, 10:102] = 0  # a mark on the forehead
+
+    def choosy(runtime, crops, targets, shapes):
+        marked = (crops[:, :40, 40:72].max(axis=(2, 3)) < 15).any(axis=1)
+        return replace(runtime, crops, targets, shapes)._replace(declined=marked)
+
+    monkeypatch.setattr(Colours, "replace", choosy)
+    run(studio.film(tmp_path / "in.mp4", images), out := tmp_path / "out.mp4", generator=colours)
+    assert all(studio.is_filled(frame, *ANA[1:]) for frame in studio.watch(out))
+
+
 def test_steadying_halves_jitter_and_follows_speech():
     seconds = np.arange(120) / 60
     lips = 4 * np.sin(2 * np.pi * 2 * seconds)[:, None, None] * np.ones((3, 2))

@@ -97,15 +97,18 @@ class NewFaces:
         self._redrawn.update(tracks)
         return True
 
-    def __call__(self, image: Image, target: Target) -> bool:
+    def draw(self, image: Image, target: Target) -> tuple[Image, Image, FloatArray] | None:
+        """Give a face's surroundings, its new crop and the mask, unless the generator declines."""
         if target.shape is None:
-            return False
+            return None
         landmarks, identity = target.face.landmarks, self._identity(target.track)
         old = surroundings(image, landmarks)
         [crop], [mask], [declined] = self._generator.replace(
             old[CROP][None], identity, target.shape[None]
         )
-        if declined or not _hides(mask, landmarks):
-            return False
-        paste(image, landmarks, old, crop, mask)
-        return True
+        return (old, crop, mask) if not declined and _hides(mask, landmarks) else None
+
+    def __call__(self, image: Image, target: Target) -> bool:
+        if drawn := self.draw(image, target):
+            paste(image, target.face.landmarks, *drawn)
+        return drawn is not None

@@ -69,12 +69,11 @@ class Plan:
         return [_unpacked(*row) for row in self._db.execute(query, (frame,))]
 
     def note_shape(
-        self, kind: Literal["found", "shape"], frame: int, track: int, shape: FloatArray | None
+        self, kind: Literal["found", "shape"], frame: int, track: int, shape: FloatArray
     ) -> None:
         """Record a face's shape as it was found, or as it is to be drawn."""
-        if shape is not None:
-            query = f"UPDATE faces SET {kind} = ? WHERE frame = ? AND track = ?"
-            self._db.execute(query, (shape.astype(np.float32).tobytes(), frame, track))
+        query = f"UPDATE faces SET {kind} = ? WHERE frame = ? AND track = ?"
+        self._db.execute(query, (shape.astype(np.float32).tobytes(), frame, track))
 
     def studied(self, start: int, stop: int) -> list[tuple[int, list[Studied]]]:
         """Give each track's shapes as they were found in these frames."""

@@ -37,10 +37,13 @@ def study(source: Path, plan: Plan, faces: NewFaces, total: int) -> None:
     with open_clip(source) as clip, progress("Studying faces", total, "frames") as advance:
         for index, frame in enumerate(clip.frames()):
             for target in plan.targets(index, "sure"):
-                plan.note_shape("found", index, target.track, faces.study(frame.image, target))
+                shape = faces.study(frame.image, target)
+                # A rehearsal: frames that the generator declines must be known before any is drawn.
+                if shape is not None and faces.draw(frame.image, target._replace(shape=shape)):
+                    plan.note_shape("found", index, target.track, shape)
             advance(1)
     for start in range(0, total, _PIECE):
         for track, rows in plan.studied(start - _CONTEXT, start + _PIECE + _CONTEXT):
             for frame_number, _, shape in steady(rows):
-                if start <= frame_number < start + _PIECE:
+                if shape is not None and start <= frame_number < start + _PIECE:
                     plan.note_shape("shape", frame_number, track, shape)

@@ -17,6 +17,10 @@ MOST_VERSIONS = 10
 class DeidConfig(RunConfig):
     """A generator's training. The method supplies the run's settings that are not given."""
 
+    batch_size: int = Field(default=int(of_iirc.RUN_DEFAULTS["batch_size"]), ge=2)
+    """Faces in each step, over all ranks together. CIAGAN has its own default."""
+    warmup_share: float = Field(default=of_iirc.RUN_DEFAULTS["warmup_share"], ge=0, lt=1)
+    """The share of the steps over which the rate rises. CIAGAN has its own default."""
     method: Method = "iirc"
     """IIRC-GAN needs no labels. CIAGAN needs them, and keeps the pose and the mouth's shape."""
     iirc: of_iirc.IircConfig = of_iirc.IircConfig()
