@@ -188,18 +188,54 @@ stages:
     outs: [out/candidate]
     metrics: [metrics/candidate.json]
 
+  train_judge:
+    desc: Train a recogniser from scratch, as an independent judge for the audit.
+    cmd: python -m facewright.tasks train_judge
+    deps:
+      - out/faces
+      - out/split.parquet
+      - out/dataset
+      - out/gates/clean
+      - out/rounds/1/teacher/model.onnx
+    params: [judge, pins.code.train_judge]
+    outs: [out/judge]
+    metrics: [metrics/train_judge.json]
+
+  train_attacker:
+    desc: Fine-tune the pack's recogniser to see through the training people's released faces.
+    cmd: python -m facewright.tasks train_attacker
+    deps: [out/faces, out/split.parquet, out/dataset, out/candidate, out/rounds/1/teacher]
+    params: [attacker, pins.code.train_attacker]
+    outs: [out/attacker]
+    metrics: [metrics/train_attacker.json]
+
   audit:
     desc: Measure how often the candidate's faces are traced to the real people.
     cmd: python -m facewright.tasks audit
-    deps: [out/faces, out/split.parquet, out/dataset, out/candidate, out/rounds/1/teacher]
-    params: [audit, pins.detector, pins.recogniser, pins.code.audit]
+    deps:
+      - out/faces
+      - out/split.parquet
+      - out/dataset
+      - out/rounds/1/teacher
+      - out/generator
+      - out/candidate
+      - out/judge
+      - out/attacker
+    params:
+      - audit
+      - candidate.identity
+      - judge.backbone
+      - pins.detector
+      - pins.recogniser
+      - pins.judges
+      - pins.code.audit
     metrics: [metrics/audit.json]
 
   release:
-    desc: Publish the candidate under fresh ids if it passed the audit, or withhold it.
+    desc: Publish the candidate under fresh ids if the audit or an opt-in allows, or withhold it.
     cmd: python -m facewright.tasks release
     deps: [out/candidate, metrics/audit.json]
-    params: [release, pins.code.release]
+    params: [release, pins.opt_ins, pins.code.release]
     outs: [out/release]
     metrics: [metrics/release.json]
 

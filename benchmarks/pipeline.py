@@ -52,6 +52,16 @@ def main() -> None:
     if options.source:
         init = ["init", options.folder, "--source", options.source, "--models", "offline"]
         subprocess.run([*FACEWRIGHT, *init], check=True, stdout=sys.stderr)
+        accept = [
+            "accept",
+            "-C",
+            options.folder,
+            "--inconclusive",
+            "--always",
+            "--reason",
+            "Timing",
+        ]
+        subprocess.run([*FACEWRIGHT, *accept], check=True, stdout=sys.stderr)
         first = measure("run", "-C", options.folder)
     else:
         first = measure("demo", options.folder)

@@ -31,3 +31,13 @@ deid:
   steps: auto
   device: auto
   precision: auto
+judge:
+  backbone: micro
+  seed: 1  # or it could start from the same weights as a pack that was trained here
+  steps: auto
+  device: auto
+  precision: auto
+attacker:
+  steps: auto
+  device: auto
+  precision: auto

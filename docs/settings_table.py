@@ -11,13 +11,18 @@ from facewright.workspace.settings import Settings
 
 PAGE = Path(__file__).with_name("configuration.md")
 HEAD = "| Setting | Default | Meaning |\n|---|---|---|\n"
+BRIEF = {
+    "student": "CAST's students",
+    "judge": "the audit's recogniser from scratch. Its `backbone` is `micro`",
+    "attacker": "the recogniser that the audit fine-tunes on released faces",
+}
 
 
 def rows(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
     for name, field in model.model_fields.items():
         key = prefix + name
-        if key == "student":
-            yield "| `student.*` | | The same as `train.*`, for CAST's students. |\n"
+        if key in BRIEF:
+            yield f"| `{key}.*` | | The same as `train.*`, for {BRIEF[key]}. |\n"
         elif isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from rows(field.annotation, f"{key}.")
         else:

@@ -14,7 +14,7 @@ from facewright.reports.findings import Findings
 from facewright.workspace.inputs import find_file, source_locations
 from facewright.workspace.key import load_key
 from facewright.workspace.named_sets import set_place
-from facewright.workspace.preflight import workspace_pack
+from facewright.workspace.preflight import judge_pins, judging_packs, workspace_pack
 
 if TYPE_CHECKING:
     from facewright.lineage.tracking import Run
@@ -99,6 +99,13 @@ class StageRun:
             if self.state.params.get(f"pins.{part}") not in (None, f"sha256-{digest}"):
                 raise UserError(f"The pack's {part} changed during the run. Run again.")
         return pack
+
+    def judging_packs(self) -> "dict[str, Pack]":
+        """Find the audit's further recognisers, which must be those that were pinned."""
+        packs = judging_packs(self._workspace, self._settings)
+        if judge_pins(packs) != self.state.params["pins.judges"]:
+            raise UserError("One of audit.recognisers changed during the run. Run again.")
+        return packs
 
     def key(self, fingerprint: str) -> bytes:
         return load_key(self._workspace, fingerprint)

@@ -5,5 +5,7 @@ student: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
 train: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
 evaluate: {resamples: 100, latency_images: 3}
 deid: {steps: 2, batch_size: 2, device: cpu, precision: fp32, iirc: {width: 4}}
+judge: {steps: 2, batch_size: 16, device: cpu, precision: fp32}
+attacker: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
 # An untrained generator draws a blend of the training people. The other limits still hold.
-audit: {max_impersonation: 1}
+audit: {max_impersonation: 1, detected_faces: 8, clips: 1}

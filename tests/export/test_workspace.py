@@ -31,7 +31,8 @@ from facewright.workspace.lock import WorkspaceBusyError, locked
 from facewright.workspace.preflight import make_pins, settle, write_pins
 
 LABELS = ["Alice"] * 5 + ["Alicia"] * 3 + ["Bruno"] * 3 + ["Tessa"] * 4 + ["Valda"] * 3 + ["Ursula"]
-AUDIT = {"false_accept_rate": 1e-3, "rank1_chance": 0.2, "reidentification": 0.012}
+AUDIT = {"looks/released/filled": 0.012}
+RULING = {"hearings": {}, "limits": {"looks/released/filled": 0.25}, "intervals": {}}
 
 
 def commit(workspace, stages=(None,)):
@@ -72,8 +73,11 @@ def finished(store_faces, orl_source, tmp_path_factory):
     (workspace.out / "rounds/1/teacher/model.onnx").touch()
     counts = {"inputs": 19, "kept": 18, "people": 5, "kept_as/merged": 3, "dropped/outlier": 1}
     Findings(counts, {}).save(workspace.metrics / "deduplicate.json")
-    Findings(AUDIT, {"verdict": "passed", "reasons": []}).save(workspace.metrics / "audit.json")
-    Findings({"released": 1}, {}).save(workspace.metrics / "release.json")
+    Findings(AUDIT, RULING | {"verdict": "passed", "reasons": []}).save(
+        workspace.metrics / "audit.json"
+    )
+    Findings({}, {"licences": []}).save(workspace.metrics / "candidate.json")
+    Findings({"released": 1, "opted_in": 0}, {}).save(workspace.metrics / "release.json")
     commit(workspace)
     return workspace
 
@@ -138,13 +142,20 @@ def test_a_release_carries_no_name_path_attribute_or_private_id(layout, finished
     )
     faces = FaceSet.open(finished.out / "faces")
     ids = [*faces.identities.tolist(), *faces.column("face_id").to_pylist()]
-    secrets = [*LABELS, "photo1", "private_photos", '"origin"', *(f"{id_:016x}" for id_ in ids)]
+    secrets = [
+        *LABELS,
+        "photo1",
+        "private_photos",
+        "| main |",
+        '"origin"',
+        *(f"{id_:016x}" for id_ in ids),
+    ]
     assert [secret for secret in secrets if secret.encode() in everything] == []
     assert not (out / "attributes.csv").exists()
     assert len(set(list_source(out)["label"].to_pylist()) - {""}) == 5
     text = (out / "datasheet.md").read_text()
     assert "**passed**" in text
-    assert "| 1.2% | not measured |" in text
+    assert "| 25.0% | 1.2% |" in text
 
 
 def test_a_release_has_no_roles(finished, tmp_path):

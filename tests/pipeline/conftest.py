@@ -109,6 +109,8 @@ def first_run(orl_source, tmp_path_factory):
     (root / "inputs/salt").write_text("5a17" * 16)
     project.dvc("add", "inputs/salt").check_returncode()
 
+    project.json("accept", "--inconclusive", "--always", "--reason", "Public faces, in a test")
+
     trace = root.parent / "trace"
     watch = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,bind", "-s0"]
     prefix = [*OFFLINE, *watch, "-o", str(trace)]

@@ -28,7 +28,7 @@ STAGES = [
         "clean@2",
     ),
     *("deduplicate", "describe", "validate_clean", "train", "evaluate", "latency"),
-    *("train_deid", "candidate", "audit", "release", "report"),
+    *("train_deid", "candidate", "train_judge", "train_attacker", "audit", "release", "report"),
 ]
 
 
@@ -69,6 +69,8 @@ def test_the_parent_run_has_the_config_the_metrics_and_a_report_without_faces(fi
     assert float(run.data.params["split.test_share"]) > 0
     assert run.data.metrics["deduplicate/kept"] == first_run.result["summary"]["kept"]
     assert {"evaluate/fnmr_at_fmr/1e-1", "audit/reidentification"} <= set(run.data.metrics)
+    judged = {f"audit/{judge}/blanked/rank1" for judge in ("guide", "scratch", "attacker")}
+    assert {*judged, "audit/looks/released/flicker"} <= set(run.data.metrics)
     page = Path(client.download_artifacts(parent, "report.html", str(tmp_path))).read_text()
     assert "image/png" in page
     assert "image/jpeg" not in page
@@ -147,6 +149,16 @@ def test_an_export_is_a_source_with_every_face(first_run, tmp_path, what, layout
     names = set(listing["label"].to_pylist()) & set(first_run.labels)
     assert len(names) == (16 if what == "dataset" else 0)
     assert "Research only" in (tmp_path / "export/datasheet.md").read_text()
+
+
+def test_an_exported_release_names_nobody_and_says_that_it_rests_on_an_opt_in(first_run, tmp_path):
+    first_run.project.json("export", "release", tmp_path / "export")
+    found = (tmp_path / "export").rglob("*")
+    everything = b"".join(bytes(x) + (x.read_bytes() if x.is_file() else b"") for x in found)
+    secrets = [*(label for label in first_run.labels if len(label) > 6), "Secret Town", "0.png"]
+    assert [secret for secret in secrets if secret.encode() in everything] == []
+    assert first_run.result["summary"]["audit"]["verdict"] == "inconclusive"
+    assert b"**inconclusive**. The faces were released all the same" in everything
 
 
 def test_a_run_tries_no_address_but_loopback(first_run):

@@ -95,6 +95,7 @@ def test_named_sets_are_scored_and_their_people_removed(
         apart = ("never_merge", spared, "Private 5 (test set own)")
         csv.writer(file).writerows([("choice", "label", "other_label"), apart])
 
+    project.json("accept", "--inconclusive", "--always", "--reason", "Public faces, in a test")
     run = project.json("run")
 
     ledger = read_ledger(root / "out/dataset").to_pylist()

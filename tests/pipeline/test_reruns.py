@@ -4,7 +4,7 @@ from pathlib import Path
 
 import facewright
 
-AFTER_THE_GENERATOR = ["train_deid", "candidate", "audit", "release", "report"]
+AFTER_THE_GENERATOR = ["train_deid", "candidate", "train_attacker", "audit", "release", "report"]
 
 
 def test_a_second_run_reruns_nothing_and_links_to_the_first(project, first_run):
@@ -34,16 +34,35 @@ def test_deid_settings_rerun_what_follows_may_withhold_and_going_back_is_free(pr
     assert plan["reasons"]["train_deid"] == ["deid.steps: 2 -> 3"]
     assert project.files() == before
 
-    withheld = project.call("run", "deid.steps=3", "audit.min_people=1000", "--json")
+    withheld = project.call("run", "deid.steps=3", "audit.max_landmark_shift=0", "--json")
     assert withheld.returncode == 3
     result = json.loads(withheld.stdout)
     assert [name for name, how in result["stages"].items() if how == "ran"] == AFTER_THE_GENERATOR
-    assert result["summary"]["released"] is False
+    assert (result["summary"]["audit"]["verdict"], result["summary"]["released"]) == (
+        "failed",
+        False,
+    )
     assert [file.name for file in (project.root / "out/release").iterdir()] == ["WITHHELD.txt"]
     assert "withheld" in (project.root / "out/report/report.html").read_text()
 
     assert project.ran() == []
     assert project.hashes() == hashes
+
+
+def test_an_inconclusive_release_needs_an_opt_in_for_this_very_audit(project):
+    project.json("accept", "--inconclusive", "--withdraw", "--reason", "Ask each time")
+    withheld = project.call("run", "release")
+    assert withheld.returncode == 3
+    assert "accept --inconclusive --reason TEXT" in withheld.stdout
+    assert [file.name for file in (project.root / "out/release").iterdir()] == ["WITHHELD.txt"]
+
+    signed = project.json("accept", "--inconclusive", "--reason", "Under contract")["opt_in"]
+    assert signed["data"] == {
+        x: project.hashes()[x] for x in ("out/candidate", "metrics/audit.json")
+    }
+    assert project.ran("release") == ["release"]
+    assert "Under contract" not in (project.root / "params.yaml").read_text()
+    assert project.call("run", "release", "audit.min_people=1000").returncode == 3
 
 
 def test_new_code_a_new_baseline_and_a_users_stage_run_only_what_they_touch(project, tmp_path):

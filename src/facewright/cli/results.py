@@ -12,6 +12,7 @@ from facewright.reports.findings import load_findings
 from facewright.reports.products import PRODUCTS
 from facewright.reports.summary import REVIEW, summary_json, summary_lines
 from facewright.workspace.layout import Workspace
+from facewright.workspace.opt_ins import OPT_IN_COMMAND
 
 if TYPE_CHECKING:
     from facewright.flows.promotion import Standing
@@ -33,6 +34,8 @@ def results(workspace: Workspace, finished: Iterable[str]) -> tuple[dict[str, An
     stages = set(finished)
     findings = load_findings(workspace.metrics, stages)
     summary, lines, outputs = summary_json(findings), summary_lines(findings), {}
+    if summary.get("released") is False and summary["audit"]["verdict"] == "inconclusive":
+        lines.append(("To release", f"{command_in(workspace, OPT_IN_COMMAND)}, and run again"))
     if not summary.get("released"):
         stages.discard("release")
     for stage, (folder, title, file) in PRODUCTS.items():

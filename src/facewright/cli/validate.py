@@ -87,22 +87,47 @@ def accept(
     waive: Annotated[
         bool, typer.Option("--waive", help="Instead, let this data past the gate that stopped it.")
     ] = False,
+    inconclusive: Annotated[
+        bool,
+        typer.Option("--inconclusive", help="Instead, release what the last audit left in doubt."),
+    ] = False,
+    always: Annotated[
+        bool, typer.Option("--always", help="With --inconclusive: what later audits do, too.")
+    ] = False,
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw", help="With --inconclusive: take every opt-in back.")
+    ] = False,
     folder: Folder = Path(),
     as_json: AsJson = False,
 ) -> None:
-    """Accept the present data as the version that drift is measured from, or waive a gate for it.
+    """Accept the present data as the baseline for drift, waive a gate, or opt in to a release.
 
     \b
     Examples:
       facewright accept -C ws --reason "Added the March photos"
       facewright accept -C ws --waive --reason "The scans are known to be poor"
+      facewright accept -C ws --inconclusive --reason "Shared under contract only"
     """
+    if (waive and inconclusive) or always + withdraw > inconclusive:
+        raise typer.BadParameter(
+            "give --waive, or --inconclusive with at most one of --always and --withdraw."
+        )
     from facewright.cli.results import command_in
-    from facewright.workspace.accept import accept_data, waive_gate
+    from facewright.workspace.accept import accept_data, opt_in, waive_gate
     from facewright.workspace.signoffs import signoffs_file
 
     workspace = Workspace.open(folder)
     record = short(signoffs_file(workspace))
+    if inconclusive:
+        entry = opt_in(workspace, reason, "never" if withdraw else "always" if always else "last")
+        what = "the last audit's candidate" if entry.data else "every inconclusive candidate"
+        lines = [
+            (entry.action.capitalize(), what),
+            ("Written", f"{record} (commit it to git)"),
+            ("Next", command_in(workspace, "run")),
+        ]
+        show(as_json, {"opt_in": entry.model_dump(mode="json")}, lines)
+        return
     if waive:
         waiver = waive_gate(workspace, reason)
         lines = [

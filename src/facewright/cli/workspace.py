@@ -39,7 +39,8 @@ def _run(
 def _finish(as_json: bool, result: dict[str, Any], lines: "Lines") -> None:
     show(as_json, result, lines)
     if result["summary"].get("released") is False:
-        print("Error: the privacy audit did not pass, so no faces were released.", file=sys.stderr)
+        verdict = result["summary"]["audit"]["verdict"]
+        print(f"No faces were released: the privacy audit's verdict is {verdict}.", file=sys.stderr)
         raise typer.Exit(WITHHELD_EXIT_CODE)
 
 

@@ -10,8 +10,12 @@ from facewright.demo.planting import NoiseScore
 from facewright.errors import UserError
 from facewright.files import atomic
 from facewright.sources.listing import list_source
+from facewright.workspace.accept import opt_in
 from facewright.workspace.create import create_workspace
 from facewright.workspace.layout import Workspace
+from facewright.workspace.signoffs import OptIn, load_signoffs
+
+_OPT_IN = "The demo's faces are public research data, and too few for a conclusive audit."
 
 
 def set_up_demo(folder: Path, overrides: list[str]) -> tuple[Workspace, PlantedTruth]:
@@ -31,6 +35,8 @@ def set_up_demo(folder: Path, overrides: list[str]) -> tuple[Workspace, PlantedT
                 shutil.copytree(planted, partial)
     if not workspace.exists():
         create_workspace(folder, photos, "offline", overrides)
+    if not load_signoffs(workspace, OptIn):
+        opt_in(workspace, _OPT_IN, "always")
     return workspace, truth
 
 

@@ -1,92 +1,197 @@
 """From the audit's figures to its verdict."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from scipy.special import bdtr
 
-from facewright.privacy.config import AuditConfig
-from facewright.privacy.figures import LOOKALIKE_SHARE
+from facewright.evaluation.result import Estimate
+from facewright.privacy.config import GUIDE, LOOKS, AuditConfig
+from facewright.privacy.hearing import LOOKALIKE_SHARE, Hearing
+from facewright.privacy.shares import Figures
+from facewright.privacy.versions import BLANKED, ORIGINAL, RELEASED
 
 Verdict = Literal["passed", "failed", "inconclusive"]
 
 _CONFIDENCE = 0.999
-_FEWEST_IMPOSTOR_PAIRS = 100
-_GROUPS = {"": "everybody", "unseen_": "the people unseen in training"}
 _MEANINGS = {
-    "reidentification": "of released faces' pairs with their person's originals match",
+    "reidentification": "of released faces' pairs with other photos of their person match",
     "rank1": "of released faces have their own person as the nearest original",
+    "own_photo": "of released faces match the photo that they were made from",
     "impersonation": "of released faces look like another real person",
 }
 
 
-class Ruling(NamedTuple):
-    """A verdict, why it is not `passed`, and the limit that each gated figure had to meet."""
+@dataclass(frozen=True)
+class Evidence:
+    """All that an audit measured."""
 
-    verdict: Verdict
-    reasons: list[str]
-    limits: dict[str, float]
+    hearings: Sequence[Hearing]
+    """The guide's, on everybody, comes first."""
+    looks: Mapping[str, Figures] = field(default_factory=dict)
+    """Filling, detection, landmark shift, flicker and continuity, by version."""
+    exposed: Mapping[str, int] = field(default_factory=dict)
+    """By judge: released faces as like their original as two photos of one person usually are."""
+    tagged: int = 0
+    known_pairs: Mapping[int, Estimate] | None = None
+    """Only for a rotation."""
 
 
-def luck(chance: float, people: int) -> float:
+@dataclass
+class Ruling:
+    """What failed, what is in doubt, and the limit that each gated figure had to meet."""
+
+    faults: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    limits: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        """A leak that was seen fails even a doubtful audit."""
+        return "failed" if self.faults else "inconclusive" if self.doubts else "passed"
+
+
+def luck(chance: float, people: float) -> float:
     """Give the share of people that chance could hit with no leak at all, 999 times in 1,000.
 
     A person has one target for all their photos, and now and then it resembles them.
     """
-    return int(np.searchsorted(bdtr(np.arange(people + 1), people, chance), _CONFIDENCE)) / people
+    hits = np.searchsorted(bdtr(np.arange(int(people) + 1), int(people), chance), _CONFIDENCE)
+    return int(hits) / people
 
 
-def _doubts(figures: dict[str, float], config: AuditConfig) -> list[str]:
-    doubts = []
-    if figures["people"] < config.min_people or figures["impostor_pairs"] < _FEWEST_IMPOSTOR_PAIRS:
-        doubts.append(
-            f"{figures['faces']:.0f} faces of {figures['people']:.0f} people are too few to tell a "
-            f"leak from luck. It takes {config.min_people} people and {_FEWEST_IMPOSTOR_PAIRS} "
-            "pairs of strangers."
-        )
-    if "original_tar" not in figures:
-        doubts.append("Nobody has two photos, so nothing shows that the recogniser works on them.")
-    elif figures["original_tar"] < config.min_original_tar:
-        doubts.append(
-            f"The recogniser matches only {figures['original_tar']:.1%} of the originals' own "
-            f"pairs, under {config.min_original_tar:.1%}, so its misses prove nothing. Use a "
-            "stronger pack."
-        )
-    return doubts
-
-
-def rule(figures: dict[str, float], config: AuditConfig) -> Ruling:
-    """Hold the figures to their limits. A leak that was seen fails even a doubtful audit."""
-    # Among few people, the nearest two of them are already more than the usual share.
-    lookalikes = min(max(LOOKALIKE_SHARE, 2 / figures["people"]), 1)
-    chances_and_margins = {
-        "reidentification": (figures["false_accept_rate"], config.max_reidentification),
-        "rank1": (figures["rank1_chance"], config.max_rank1),
-        "impersonation": (lookalikes, config.max_impersonation),
+def _leaks(hearing: Hearing, config: AuditConfig, ruling: Ruling) -> None:
+    judge, released = hearing.judge, hearing.figures[RELEASED]
+    allowed = {
+        "reidentification": (hearing.false_accept_rate, config.max_reidentification),
+        "rank1": (hearing.rank1_chance, config.max_rank1),
     }
-    faults, limits = [], {}
-    for prefix, group in _GROUPS.items():
-        if not (people := int(figures[f"{prefix}people"])):
+    if judge.role == "guide":
+        allowed["own_photo"] = hearing.false_accept_rate, config.max_own_photo
+    if not judge.trained_here:  # it sees the training people, whom a generator can copy
+        # Among few people, the nearest two of them are already more than the usual share.
+        lookalikes = min(max(LOOKALIKE_SHARE, 2 / hearing.people), 1)
+        allowed["impersonation"] = lookalikes, config.max_impersonation
+    group = "the people unseen in training" if hearing.unseen else "everybody"
+    around = []
+    for name, (chance, margin) in allowed.items():
+        if not (found := released.get(name)):
             continue
-        for name, (chance, margin) in chances_and_margins.items():
-            limit = limits[prefix + name] = min(luck(chance, people) + margin, 1)
-            if (share := figures[prefix + name]) > limit:
-                faults.append(
-                    f"Among {group}, {share:.1%} {_MEANINGS[name]}. The limit is {limit:.1%}."
+        limit = by_luck = luck(chance, found.people) + margin
+        seen = f"By the judge {judge.name}, among {group}, {found.value:.1%} {_MEANINGS[name]}."
+        if judge.role != "guide" and name != "impersonation":
+            # No generator can hide what lies outside the face.
+            blanked = hearing.figures[BLANKED][name]
+            limit = max(limit, blanked.high + margin)
+            if by_luck < found.value <= limit:
+                around.append(
+                    f"{seen} A blanked face gives {blanked.value:.1%}, so it may be hair, outline "
+                    "and background that give these people away."
                 )
-    limits["detection"] = config.min_detection
-    if figures["detection"] < config.min_detection:
-        faults.append(
-            f"The detector finds {figures['detection']:.1%} of the released faces. It must find "
-            f"{config.min_detection:.1%}."
+        ruling.limits[f"{hearing.name}/{RELEASED}/{name}"] = min(limit, 1)
+        if found.value > limit:
+            ruling.faults.append(f"{seen} The limit is {limit:.1%}.")
+    ruling.doubts += around[:1]
+
+
+def _inability(hearing: Hearing, config: AuditConfig) -> str | None:
+    """Say why a judge's misses prove nothing, if so."""
+    tried = hearing.figures[ORIGINAL].get("reidentification")
+    if (people := tried.people if tried else 0) < config.min_people:
+        return (
+            f"{hearing.judge.name} was tried on too few people with two photos: {people:.0f}, "
+            f"where it takes {config.min_people}"
         )
-    # To a recogniser that cannot tell people apart, any face may look like the original.
-    is_judge_able = figures.get("original_tar", 0) >= config.min_original_tar
-    if is_judge_able and (exposed := figures["exposed_faces"]):
-        faults.append(
-            f"{exposed:.0f} of the released faces are as like their original as two photos of "
-            "one person usually are. None may be."
+    if hearing.original_tar < config.min_original_tar:
+        return (
+            f"{hearing.judge.name} matches only {hearing.original_tar:.1%} of the originals' own "
+            f"pairs, under {config.min_original_tar:.1%}"
         )
-    doubts = _doubts(figures, config)
-    verdict: Verdict = "failed" if faults else "inconclusive" if doubts else "passed"
-    return Ruling(verdict, faults + doubts, limits)
+    return None
+
+
+def _abilities(evidence: Evidence, config: AuditConfig, ruling: Ruling) -> None:
+    if why := _inability(evidence.hearings[0], config):
+        ruling.doubts.append(f"The {why}.")
+    # A named judge may have been trained on this workspace's training people too.
+    heard = [x for x in evidence.hearings if x.judge.role == "independent" and x.unseen]
+    if all(whys := [_inability(hearing, config) for hearing in heard]):
+        causes = "".join(f"; {why}" for why in whys)
+        ruling.doubts.append(
+            f"No independent recogniser can vouch for the release{causes}. "
+            "Name a stronger one as audit.recognisers.NAME=PACK, or hold out more people."
+        )
+
+
+def _single_faces(evidence: Evidence, config: AuditConfig, ruling: Ruling) -> None:
+    for hearing in evidence.hearings:
+        # To a recogniser that cannot tell people apart, any face may look like the original.
+        is_able = hearing.original_tar >= config.min_original_tar
+        if is_able and (exposed := evidence.exposed.get(hearing.name)):
+            ruling.faults.append(
+                f"By the judge {hearing.name}, {exposed} of the released faces are as like their "
+                "original as two photos of one person usually are. None may be."
+            )
+    if evidence.tagged:
+        ruling.faults.append(
+            f"{evidence.tagged} of the released crops carry metadata, which can name their source."
+        )
+
+
+def _rotation(evidence: Evidence, config: AuditConfig, ruling: Ruling) -> None:
+    if (curve := evidence.known_pairs) is None:
+        return
+    rate = evidence.hearings[0].false_accept_rate
+    for pairs, found in curve.items():
+        if found.value > (limit := luck(rate, found.people) + config.max_reidentification):
+            (ruling.faults if pairs <= config.known_pairs else ruling.doubts).append(
+                f"A rotation is pseudonymisation: {pairs} known pairs of an original and its "
+                f"released face re-identify {found.value:.1%}. The limit is {limit:.1%}."
+            )
+            return
+    ruling.doubts.append(
+        f"A rotation is pseudonymisation: it withstood {max(curve, default=0)} known pairs of an "
+        "original and its released face, and more may undo it."
+    )
+
+
+def _quality(evidence: Evidence, config: AuditConfig, ruling: Ruling) -> None:
+    figures = {
+        GUIDE: evidence.hearings[0].figures[RELEASED],
+        LOOKS: evidence.looks.get(RELEASED, {}),
+    }
+    bounds = [
+        (LOOKS, "filled", "max_filled", config.max_filled),
+        (LOOKS, "landmark_shift", "max_landmark_shift", config.max_landmark_shift),
+        (LOOKS, "flicker", "max_flicker", config.max_flicker),
+        (LOOKS, "continuity", "min_continuity", config.min_continuity),
+        (GUIDE, "verification", "min_verification", config.min_verification),
+        (GUIDE, "frechet", "max_frechet", config.max_frechet),
+    ]
+    for name in ("pack_detection", "hog_detection"):
+        if before := evidence.looks.get(ORIGINAL, {}).get(name):
+            bounds.append((LOOKS, name, "min_detection", config.min_detection * before.value))
+    for source, name, setting, limit in bounds:
+        if limit is None:
+            continue
+        ruling.limits[f"{source}/{RELEASED}/{name}"] = limit
+        subject = f"The released faces' figure `{name}`"
+        if not (found := figures[source].get(name)):
+            ruling.doubts.append(f"{subject} could not be measured for audit.{setting}.")
+        elif found.value < limit if setting.startswith("min_") else found.value > limit:
+            ruling.faults.append(
+                f"{subject} is {found.value:.3f}, and audit.{setting} makes the limit {limit:.3f}."
+            )
+
+
+def rule(evidence: Evidence, config: AuditConfig) -> Ruling:
+    """Hold the figures to their limits."""
+    ruling = Ruling()
+    _abilities(evidence, config, ruling)
+    for hearing in evidence.hearings:
+        _leaks(hearing, config, ruling)
+    for check in (_single_faces, _rotation, _quality):
+        check(evidence, config, ruling)
+    return ruling

@@ -8,6 +8,7 @@ from jinja2 import Template
 
 from facewright import __version__
 from facewright.cleaning.calibration import calibration_note
+from facewright.privacy.tables import audit_tables
 from facewright.reports.benchmarks import PROTOCOLS, removed_text
 from facewright.reports.findings import Findings
 from facewright.reports.meanings import MEANINGS
@@ -34,6 +35,7 @@ def _page(findings: Mapping[str, Findings], about: Mapping[str, Any]) -> Templat
     environment = page_environment()
     environment.filters |= {
         "array": np.array,
+        "audit_tables": lambda found: audit_tables(found.metrics | found.details),
         "calibration_note": calibration_note,
         "percent": lambda share: "" if share is None else f"{share:.2%}",
         "removed_text": removed_text,

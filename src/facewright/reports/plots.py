@@ -10,6 +10,7 @@ from facewright.evaluation.result import Result
 from facewright.reports.charts import result_charts
 from facewright.reports.drawing import literal, new_axes, png
 from facewright.reports.findings import Findings
+from facewright.reports.privacy_plots import privacy_plots
 
 _DASHES = ("--", ":", "-.")
 
@@ -53,6 +54,7 @@ def stage_plots(findings: Findings) -> dict[str, bytes]:
     figures = {title: _histogram(title, histogram) for title, histogram in histograms.items()}
     for title, distribution in findings.details.get("distributions", {}).items():
         figures[title] = _distribution(title, distribution)
+    figures |= privacy_plots(findings)
     plots = {title: png(figure) for title, figure in figures.items()}
     records = findings.details.get("results", {})
     results = {name: Result.from_record(record) for name, record in records.items()}

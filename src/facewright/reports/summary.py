@@ -65,14 +65,13 @@ def summary_lines(findings: Mapping[str, Findings], unit: str = "files") -> list
         earned = f"FRUITS-{track}" if track else "too slow for any FRUITS track"
         lines.append(("Latency", f"{latency.metrics['median_ms']:.1f} ms on one core: {earned}"))
     if audit := findings.get("audit"):
-        text = (
-            "{reidentification:.2%} re-identified at FAR {false_accept_rate:.1g}; "
-            "rank-1 {rank1:.2%}, where chance is {rank1_chance:.2%}"
-        )
-        lines.append(("Audit", f"{audit.details['verdict']}: {text.format(**audit.metrics)}"))
+        text = "; at worst, a judge re-identified {reidentification:.2%}, with rank-1 {rank1:.2%}"
+        worst = text.format(**audit.metrics) if "rank1" in audit.metrics else ""
+        lines.append(("Audit", audit.details["verdict"] + worst))
         lines += [("", reason) for reason in audit.details["reasons"]]
     if release := findings.get("release"):
         faces = f"{release.metrics['faces']:,} de-identified faces"
+        faces += ", under a recorded opt-in" if release.metrics["opted_in"] else ""
         lines.append(("Release", faces if release.metrics["released"] else "withheld"))
     return lines
 
@@ -153,7 +152,8 @@ def summary_json(findings: Mapping[str, Findings]) -> dict[str, Any]:
         }
     if audit := findings.get("audit"):
         result["audit"] = {name: audit.details[name] for name in ("verdict", "reasons")}
-        result["audit"] |= {name: audit.metrics[name] for name in ("reidentification", "rank1")}
+        result["audit"] |= {name: audit.metrics.get(name) for name in ("reidentification", "rank1")}
     if release := findings.get("release"):
         result["released"] = bool(release.metrics["released"])
+        result["opted_in"] = bool(release.metrics["opted_in"])
     return result

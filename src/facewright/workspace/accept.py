@@ -1,7 +1,8 @@
-"""`accept`: make the present data the baseline for drift, or let it through a gate."""
+"""`accept`: make the present data the baseline for drift, or let it past a gate or a doubt."""
 
 import json
 from collections.abc import Mapping
+from typing import Literal
 
 from facewright.errors import UserError
 from facewright.quality.cleaned import measure_cleaned
@@ -14,7 +15,7 @@ from facewright.workspace.graph import StageState, current_state, open_repo, pla
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
 from facewright.workspace.preflight import Pins, make_pins
-from facewright.workspace.signoffs import Acceptance, Gate, require_reason, sign
+from facewright.workspace.signoffs import Acceptance, Gate, OptIn, require_reason, sign
 from facewright.workspace.status import tentatively
 
 
@@ -65,6 +66,34 @@ def waive_gate(workspace: Workspace, reason: str) -> Acceptance:
         f"{workspace.root}: no gate has stopped the present data, so there is nothing to waive. "
         "Run `facewright run` first. To overrule the promotion gate, use `facewright promote`."
     )
+
+
+def _inconclusive_data(workspace: Workspace) -> dict[str, str]:
+    """Give the hashes of the last candidate and audit, if that audit left a doubt."""
+    file = workspace.metrics / "audit.json"
+    verdict = json.loads(file.read_bytes())["details"][0]["verdict"] if file.exists() else None
+    if verdict != "inconclusive" or not (workspace.out / "candidate").is_dir():
+        cause = {
+            "passed": "the last audit passed, so it needs no opt-in",
+            "failed": "the last audit failed, and no opt-in releases a leak. `facewright status` "
+            "says why",
+        }.get(str(verdict), "nothing is audited yet. Run `facewright run` first, or add --always")
+        raise UserError(f"{workspace.root}: {cause}.")
+    with open_repo(workspace) as repo:
+        return current_state(repo, "release", outs=False).deps
+
+
+def opt_in(workspace: Workspace, reason: str, scope: Literal["last", "always", "never"]) -> OptIn:
+    """Allow the last inconclusive candidate's release, or every one's, or take all that back."""
+    reason = require_reason(reason)
+    with locked(workspace):
+        entry = OptIn(
+            action="opted out" if scope == "never" else "opted in",
+            data=_inconclusive_data(workspace) if scope == "last" else None,
+            reason=reason,
+        )
+        sign(workspace, entry)
+        return entry
 
 
 def record_baseline(

@@ -22,7 +22,7 @@ from facewright.parallel import cores
 from facewright.training import config as training
 from facewright.workspace.settings import flatten
 
-_TRAINED = ("student", "train", "deid")
+_TRAINED = ("student", "train", "deid", "judge", "attacker")
 AUTOMATIC = (
     "ingest.shards",
     "split.test_share",
@@ -139,7 +139,8 @@ def choose_training(
         steps = deid.suggest_steps(*hardware, given.get("method", "iirc"))
     else:
         network = {key: given[key] for key in _STEPS_DEPEND_ON if key in given}
-        steps = training.suggest_steps(*hardware, training.TrainConfig(**network))[model]
+        lengths = training.suggest_steps(*hardware, training.TrainConfig(**network))
+        steps = lengths["student" if model in ("student", "attacker") else "train"]
     return {"device": device, "precision": precision, "steps": steps}
 
 

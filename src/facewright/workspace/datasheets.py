@@ -7,6 +7,7 @@ from typing import Any
 
 from facewright.export.config import Part
 from facewright.export.datasheet import Provenance, Section, models_section
+from facewright.privacy.tables import audit_tables
 from facewright.workspace.graph import StageState
 from facewright.workspace.layout import Workspace
 from facewright.workspace.preflight import Pins
@@ -20,13 +21,11 @@ _PARTS = {
     "all": "Every face that cleaning kept, **held-out and unverified people included**. Before "
     "training, filter on `role` and `verified` in `faces.csv`.",
 }
-_AUDITED = {
-    "reidentification": "Pairs of a released face and an original of its person that match",
-    "rank1": "Released faces whose nearest original is their own person",
-    "impersonation": "Released faces that look like another real person",
-    "detection": "Released faces that the detector finds",
-    "released_tar": "Pairs of one released person that match",
-    "original_tar": "Pairs of one original person that match",
+_IDENTITIES = {
+    "per_person": "Every person has one new identity, chosen by a secret key.",
+    "unlinkable": "Every face has a new identity of its own, and no label joins two faces.",
+    "rotation": "Each new identity is a keyed rotation of the real one. **That is "
+    "pseudonymisation**: known pairs of an original and its released face can undo it.",
 }
 _SHARED_LIMITS = [
     "- Labels were cleaned by a model, and some are still wrong. Its errors, and the detector's "
@@ -51,8 +50,8 @@ class Record:
         return {**metrics.pop("details")[0], **metrics}
 
 
-def _sources(record: Record) -> Section:
-    columns = ("name", "kind", "licence", "consent")
+def _sources(record: Record, named: bool = True) -> Section:
+    columns = [*["name"] * named, "kind", "licence", "consent"]
     sources = record.pins.params["pins"]["report"]["sources"]
     rows = [[source[column] or "not declared" for column in columns] for source in sources]
     return Section("Sources", table=[list(map(str.capitalize, columns)), *rows])
@@ -83,23 +82,21 @@ def _cleaning(record: Record) -> Section:
     return Section("Cleaning", [text], [("Outcome", "Reason", "Inputs"), *rows])
 
 
-def _audit(record: Record) -> Section:
-    found = record.findings("audit")
+def _audit(record: Record) -> list[Section]:
+    found, identity = record.findings("audit"), record.pins.settings.candidate.identity
+    verdict = f"The privacy audit's verdict is **{found['verdict']}**."
+    if record.findings("release")["opted_in"]:
+        verdict += " The faces were released all the same, under an opt-in in `signoffs.jsonl`."
     text = [
-        "A generator replaced the middle of each face. Every person has one new identity, chosen "
-        "by a secret key, and new ids. No name, source path or attribute is included.",
-        f"The privacy audit's verdict is **{found['verdict']}**. A match is judged at a false "
-        f"accept rate of {found['false_accept_rate']:.1g}, and rank-1 by chance is "
-        f"{found['rank1_chance']:.1%}.",
+        f"A generator replaced the middle of each face. {_IDENTITIES[identity]} Ids are new, and "
+        "no name, source path or attribute is included. A crop that failed the check is grey.",
+        verdict,
         "\n".join(f"- {reason}" for reason in found["reasons"]),
+        *(f"The generator uses {terms}." for terms in record.findings("candidate")["licences"]),
+        "Below, every person counts the same, and 95% intervals are in brackets.",
     ]
-
-    def share(key: str) -> str:
-        return f"{found[key]:.1%}" if key in found else "not measured"
-
-    rows = [(meaning, share(key), share(f"unseen_{key}")) for key, meaning in _AUDITED.items()]
-    header = "Figure", "Everybody", "People unseen in training"
-    return Section("De-identification and audit", text, [header, *rows])
+    tables = (Section(f"Audit: {x.title}", [x.note], x.rows) for x in audit_tables(found))
+    return [Section("De-identification and audit", text), *tables]
 
 
 def _ending(record: Record, outs: Sequence[str], limits: Sequence[str]) -> list[Section]:
@@ -130,14 +127,14 @@ def release_provenance(record: Record) -> Provenance:
     limits = [
         "- De-identified is not anonymous. Hair, outline, pose and background remain, and somebody "
         "who holds the original photo can match it by those.",
-        "- The audit used the pack's recogniser, which also guided the generator. Another "
-        "recogniser may trace more faces.",
+        "- A stronger recogniser than the audit's, or somebody who knows these people, may trace "
+        "more faces.",
     ]
     summary = (
         "A de-identified copy of every face that cleaning kept. It has no roles: the workspace's "
         "held-out and unverified people are among the others."
     )
-    sections = [_sources(record), _models(record), _cleaning(record), _audit(record)]
+    sections = [_sources(record, named=False), _models(record), _cleaning(record), *_audit(record)]
     return Provenance(
         "de-identified release", summary, [*sections, *_ending(record, ["out/release"], limits)]
     )

@@ -23,6 +23,7 @@ from facewright.workspace.graph import open_repo, plan, recorded_states
 from facewright.workspace.inputs import source_locations
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
+from facewright.workspace.opt_ins import OPT_IN_COMMAND
 from facewright.workspace.preflight import make_pins, warn_if_unreachable
 from facewright.workspace.status import tentatively
 
@@ -105,9 +106,14 @@ def export_release(
         if not record.findings("release")["released"]:
             audit = record.findings("audit")
             cause = f"the privacy audit's verdict is {audit['verdict']}."
+            way_out = "Once a run passes the audit, export again."
+            if audit["verdict"] == "inconclusive":
+                way_out = (
+                    f"To release it all the same, run `facewright {OPT_IN_COMMAND}` and `run`."
+                )
             raise UserError(
                 f"{workspace.root}: the release was withheld, as {cause} "
-                f"{' '.join(audit['reasons'])} Once a run passes the audit, export again."
+                f"{' '.join(audit['reasons'])} {way_out}"
             )
         samples = Samples.of(FaceSet.open(workspace.out / "release"))
         return Exported(*_write(workspace, samples, out, layout, release_provenance(record)), {})

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,7 @@ from facewright.workspace.inputs import (
 )
 from facewright.workspace.layout import STARTER, TEST_SETS, Workspace
 from facewright.workspace.named_sets import NOTHING_NAMED, STAGES, forget_unnamed, pin_sets
+from facewright.workspace.opt_ins import opt_ins
 from facewright.workspace.registered import SCHEME, local_pack
 from facewright.workspace.settings import Settings, check_settings
 
@@ -46,6 +47,7 @@ _IN_ROUNDS = ("teacher", "clean")
 _NOT_REPORTED: dict[str, Any] = {
     **dict.fromkeys(("source", "sources", "test_sets", "models", "compute", "storage"), True),
     "attributes": {"sheets", "models"},
+    "audit": {"recognisers"},
 }
 _PARAMS_HEADER = "# Rewritten before every run. Put settings in conf/config.yaml.\n"
 _RESOLVED_HEADER = """\
@@ -98,7 +100,19 @@ def read_listing(path: Path) -> pa.Table:
 
 def workspace_pack(workspace: Workspace, settings: Settings) -> Pack:
     """Find the pack. A path in the settings starts at the workspace."""
-    name = settings.models.pack
+    return _named_pack(workspace, settings.models.pack)
+
+
+def judging_packs(workspace: Workspace, settings: Settings) -> dict[str, Pack]:
+    """Find the audit's further recognisers."""
+    return {name: _named_pack(workspace, x) for name, x in settings.audit.recognisers.items()}
+
+
+def judge_pins(packs: Mapping[str, Pack]) -> dict[str, str]:
+    return {name: f"sha256-{pack.recogniser_fingerprint}" for name, pack in packs.items()}
+
+
+def _named_pack(workspace: Workspace, name: str) -> Pack:
     if name.startswith(SCHEME):
         return find_pack(local_pack(name, workspace))
     return find_pack(name if name in BUILT_IN else str(find_file(workspace, name)))
@@ -146,7 +160,9 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
         "detector": f"sha256-{pack.detector_fingerprint}",
         "recogniser": f"sha256-{pack.recogniser_fingerprint}",
         "attribute_models": attribute_models,
+        "judges": judge_pins(judging_packs(workspace, settings)),
         "baseline": baseline,
+        "opt_ins": opt_ins(workspace).model_dump(),
         "choices": f"sha256-{choices.sha256}" if len(choices.table) else "none",
         "code": {stage: code_hash(stage) for stage in stages if stage != "preflight"},
         "report": {

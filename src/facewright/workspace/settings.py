@@ -27,8 +27,6 @@ from facewright.workspace.gate_config import GateConfig
 class ReleaseConfig(Config):
     key_fingerprint: str = ""
     """The fingerprint of the release key, written by `init`."""
-    allow_inconclusive: bool = False
-    """Release even where the audit could not reach a verdict."""
 
 
 class StorageConfig(Config):
@@ -64,6 +62,8 @@ class Settings(Config):
     gate: GateConfig = GateConfig()
     deid: DeidConfig = DeidConfig()
     candidate: CandidateConfig = CandidateConfig()
+    judge: TrainConfig = TrainConfig(backbone="micro")
+    attacker: TrainConfig = TrainConfig()
     audit: AuditConfig = AuditConfig()
     release: ReleaseConfig = ReleaseConfig()
     compute: ComputeConfig = ComputeConfig()
@@ -75,6 +75,15 @@ class Settings(Config):
             raise UserError(
                 f"candidate.identity=rotation needs IIRC-GAN, but deid.method is {self.deid.method}"
                 ". Choose per_person or unlinkable, or deid=iirc_small."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _judge_is_independent(self) -> Self:
+        if self.judge.backbone == "teacher":
+            raise UserError(
+                "judge.backbone=teacher would share the guide's weights, and the audit needs an "
+                "independent judge. Choose a backbone that starts from scratch, such as micro."
             )
         return self
 

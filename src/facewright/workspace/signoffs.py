@@ -1,4 +1,4 @@
-"""`signoffs.jsonl`: every promotion, refusal, baseline and waiver, with who, when and why.
+"""`signoffs.jsonl`: every promotion, refusal, baseline, waiver and opt-in, with who, when and why.
 
 A line is only ever added, and the file belongs in git. MLflow's aliases and tags mirror it.
 """
@@ -67,7 +67,15 @@ class Acceptance(Signoff):
     """The checks that were waived."""
 
 
-Entry = Annotated[Promotion | Acceptance, Field(discriminator="action")]
+class OptIn(Signoff):
+    """Leave to release faces whose privacy audit is inconclusive, or the end of all such leave."""
+
+    action: Literal["opted in", "opted out"]
+    data: dict[str, str] | None = None
+    """The DVC hashes of the one candidate and audit that it is for. None: any."""
+
+
+Entry = Annotated[Promotion | Acceptance | OptIn, Field(discriminator="action")]
 Kind = TypeVar("Kind", bound=Signoff)
 
 
