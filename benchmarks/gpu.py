@@ -76,17 +76,18 @@ def iresnet50(count: int, folder: Path) -> Timed:
 
 def generator(count: int, folder: Path) -> Timed:
     from facewright.deid.card import Card
-    from facewright.deid.config import DeidConfig
     from facewright.deid.generator import Generator
-    from facewright.deid.iirc.networks import SIZE, UNet
-    from facewright.deid.iirc.runtime import GENERATOR_FILE
-    from facewright.training.export import export_onnx
+    from facewright.deid.iirc.config import IircConfig
+    from facewright.deid.iirc.painters import PlainPainter
+    from facewright.deid.iirc.pose import blind_reader
+    from facewright.deid.iirc.runtime import LinearMaps
+    from facewright.deid.iirc.training import save_generator
 
-    network = UNet(DeidConfig().iirc.width, torch.rand(33, 3, SIZE, SIZE) / 33)
-    examples = {"blanked": torch.rand(2, 3, 112, 112), "identity": torch.rand(2, 32)}
-    export_onnx(network, examples, "images", folder / GENERATOR_FILE)
-    Card(method="iirc", target_dims=32, guide="").save(folder)
-    painter, crops, targets = Generator(folder), _crops(count), torch.rand(count, 32).numpy()
+    maps = LinearMaps(blind_reader(), np.zeros(32, np.float32), np.eye(32, dtype=np.float32))
+    card = Card(method="iirc", target_dims=32, guide="")
+    save_generator(PlainPainter(IircConfig(), 32), maps, card, folder / "generator")
+    painter, crops = Generator(folder / "generator"), _crops(count)
+    targets = torch.rand(count, 32).numpy()
     painter.replace(crops[:100], targets[:100])
     return lambda: painter.replace(crops, targets).crops.astype(np.int16)
 

@@ -52,11 +52,14 @@ def sample_faces(identities: IntArray, seed: int) -> IntArray:
     return np.concatenate(rows)[:_MOST_FACES]
 
 
-def fit_space(embeddings: Embeddings, identities: IntArray, dims: int) -> IdentitySpace:
-    """Find the `dims` directions in which a sample's embeddings vary most."""
+def fit_space(
+    embeddings: Embeddings, identities: IntArray, dims: int, without: Tensor | None = None
+) -> IdentitySpace:
+    """Find the `dims` directions in which a sample's embeddings vary most, across `without`."""
     sample = torch.tensor(embeddings)
     mean = sample.mean(0)
-    variances, axes = torch.linalg.eigh(torch.cov(sample.T))
+    unwanted = torch.zeros_like(mean) if without is None else F.normalize(without, dim=0)
+    variances, axes = torch.linalg.eigh(torch.cov(sample.T - unwanted.outer(sample @ unwanted)))
     spreads = variances.flip(0)[:dims].clamp(min=_LEAST_SPREAD**2).sqrt()
     person = torch.tensor(identities)
     strangers = (sample @ sample.T).masked_fill_(person[:, None] == person, -1)

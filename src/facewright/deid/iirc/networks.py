@@ -1,4 +1,4 @@
-"""The generator, a masked U-Net steered by an identity vector, and its discriminator."""
+"""The U-Net that an identity vector steers, and the discriminator."""
 
 from itertools import pairwise
 
@@ -6,27 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from facewright.arrays import CROP_SIZE
-from facewright.deid.mask import face_mask
-
-SIZE = CROP_SIZE // 2
-"""Both networks work at half resolution. It is four times cheaper, and leaves no room for the
-finest patterns with which a generator would fool its guide without changing the face."""
-
-EYES_TO_MOUTH = (..., slice(20, 52), slice(14, 42))
-"""Where the features are, at that resolution."""
-
 _SLOPE = 0.2
-_STYLE = 128
-_BEND_SCALE, _CORRECTION_SCALE, _DETAIL_SCALE = 0.015, 0.25, 4.0
-"""These relate shifts, corrections and detail, which are all small, to features of unit size."""
-_FULL_COLOUR = 0.01
-"""The mean chroma of a photo's surroundings from which it counts as a colour photo."""
-
-
-def halve(images: Tensor) -> Tensor:
-    """Average each block of four pixels. It brings crops to the networks' resolution."""
-    return F.avg_pool2d(images, 2)
+STYLE = 128
+_MOST_DOUBLINGS, _SMALLEST = 3, 4
 
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
@@ -40,20 +22,20 @@ def _activate(features: Tensor) -> Tensor:
     return F.leaky_relu(features, _SLOPE)
 
 
-def _colour_like(context: Tensor, face: Tensor) -> Tensor:
-    """Keep the face grey in a grey photo."""
-    chroma = (context - context.mean(1, keepdim=True)).abs().mean((1, 2, 3), keepdim=True)
-    grey = face.mean(1, keepdim=True)
-    return grey + (face - grey) * (chroma / _FULL_COLOUR).clamp(max=1)
+def zeroed(layer: nn.Module) -> nn.Module:
+    """Make a last layer start by changing nothing."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
 
 
 class _Up(nn.Module):
-    """Lets the identity scale and shift features, doubles their size, and takes in the skip."""
+    """Lets the style scale and shift features, doubles their size, and takes in the skip."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.narrow = _conv(inputs, outputs)
-        self.style = nn.Linear(_STYLE, 2 * outputs)
+        self.style = nn.Linear(STYLE, 2 * outputs)
         self.mix = _conv(outputs, outputs)
 
     def forward(self, features: Tensor, skip: Tensor, style: Tensor) -> Tensor:
@@ -64,84 +46,42 @@ class _Up(nn.Module):
 
 
 class UNet(nn.Module):
-    """Turns a blanked crop and an identity vector into a whole crop, from -1 to 1.
+    """Halves its input as often as it evenly can, and takes in a code at every level going up."""
 
-    It starts from a sketch, a face that is linear in the identity vector, and learns to bend and
-    correct it. So even a very short training gives faces, and a different one for each target.
-    """
-
-    mask: Tensor
-    sketches: Tensor
-    grid: Tensor
-    enlarge: Tensor
-
-    def __init__(self, width: int, sketches: Tensor) -> None:
-        """`sketches` is (1 + dims, 3, 56, 56): the average face, and what each component adds."""
+    def __init__(self, channels: int, size: int, width: int, code_dims: int) -> None:
         super().__init__()
-        self.register_buffer("mask", torch.from_numpy(face_mask()))
-        self.register_buffer("sketches", sketches.flatten(1))
-        grid = F.affine_grid(torch.eye(2, 3)[None], [1, 1, SIZE, SIZE], align_corners=False)
-        self.register_buffer("grid", grid[0])
-        # As a matrix, bicubic enlargement is the same operation in torch and in ONNX Runtime.
-        bicubic = F.interpolate(torch.eye(SIZE)[None, None], (CROP_SIZE, SIZE), mode="bicubic")
-        self.register_buffer("enlarge", bicubic[0, 0])
-        widths = [width, 2 * width, 4 * width, 8 * width]
-        self.enter = _conv(6, width)
+        widths = [width]
+        while size % 2 == 0 and size > _SMALLEST:
+            widths.append(width << min(len(widths), _MOST_DOUBLINGS))
+            size //= 2
+        self.enter = _conv(channels, width)
         self.downs = nn.ModuleList(_conv(fine, coarse, 2) for fine, coarse in pairwise(widths))
-        self.style = nn.Linear(len(sketches) - 1 + widths[-1], _STYLE)
+        self.squeeze = nn.Conv2d(widths[-1], width, 1)
+        self.scene = nn.Linear(width * size * size, STYLE)
+        self.style = nn.Linear(code_dims + STYLE, STYLE)
         self.ups = nn.ModuleList(_Up(coarse, fine) for coarse, fine in pairwise(widths[::-1]))
-        self.bend, self.correct = _conv(widths[-1], 2), _conv(width, 3)
-        for parameter in (*self.bend.parameters(), *self.correct.parameters()):
-            nn.init.zeros_(parameter)
+        self.leave = zeroed(_conv(width, 3))
 
-    def _decode(self, inputs: Tensor, identity: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the U-Net's features at its bottom (7 pixels across) and at its end (56)."""
-        skips = [_activate(self.enter(inputs.contiguous(memory_format=torch.channels_last)))]
+    def forward(self, images: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
+        """Give three channels at the input's size, and a (faces, STYLE) summary of the input."""
+        skips = [_activate(self.enter(images.contiguous(memory_format=torch.channels_last)))]
         for down in self.downs:
             skips.append(_activate(down(skips[-1])))
-        coarse = features = skips.pop()
-        style = _activate(self.style(torch.cat([identity, coarse.mean((2, 3))], dim=1)))
+        features = skips.pop()
+        scene = _activate(self.scene(self.squeeze(features).contiguous().flatten(1)))
+        style = _activate(self.style(torch.cat([code, scene], dim=1)))
         for up in self.ups:
             features = up(features, skips.pop(), style)
-        return coarse, features
-
-    def paint(self, blanked: Tensor, identity: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the crops, and the (faces, 3, 56, 56) corrections added to their sketches."""
-        context = halve(blanked)
-        sketch = (self.sketches[0] + identity @ self.sketches[1:]).view(-1, 3, SIZE, SIZE)
-        coarse, fine = self._decode(torch.cat([context, sketch], dim=1), identity)
-        shifts = F.interpolate(self.bend(coarse).float(), scale_factor=8, mode="bilinear")
-        grid = self.grid + _BEND_SCALE * shifts.permute(0, 2, 3, 1)
-        bent = F.grid_sample(sketch, grid, "bicubic", "border", align_corners=False)
-        correction = _CORRECTION_SCALE * self.correct(fine).float().contiguous()
-        face = _colour_like(context, bent + correction)
-        return blanked + self.mask * (self.enlarge @ face @ self.enlarge.T), correction
-
-    def forward(self, blanked: Tensor, identity: Tensor) -> Tensor:
-        return self.paint(blanked, identity)[0]
+        return self.leave(features).float().contiguous(), scene.float()
 
 
-class Discriminator(nn.Module):
-    """Scores 7 x 7 overlapping patches of a halved crop: 1 for real, 0 for generated.
-
-    Crops are aligned, so each place has its own last weights: an eye is judged as an eye.
-    """
+class Discriminator(nn.Sequential):
+    """CycleGAN's: it scores overlapping patches of 70 pixels, 1 for real and 0 for generated."""
 
     def __init__(self, width: int) -> None:
-        super().__init__()
-        self.enter = _conv(3, width, 2)
-        self.downs = nn.ModuleList([_conv(width, 2 * width, 2), _conv(2 * width, 4 * width, 2)])
-        self.heads = nn.ParameterList(
-            torch.zeros(1, scale * width, SIZE // 2 // scale, SIZE // 2 // scale)
-            for scale in (2, 4)
-        )
-
-    def forward(self, images: Tensor) -> Tensor:
-        # It sees only detail. Overall shade and colour are left to the reconstruction loss.
-        detail = images - F.interpolate(F.avg_pool2d(images, 8), size=SIZE, mode="bilinear")
-        detail = (_DETAIL_SCALE * detail).contiguous(memory_format=torch.channels_last)
-        features, scores = _activate(self.enter(detail)), []
-        for down, head in zip(self.downs, self.heads, strict=True):
-            features = _activate(down(features))
-            scores.append((features * head).sum(1, keepdim=True))
-        return torch.add(halve(scores[0]), scores[1]) + 0.5
+        super().__init__(nn.Conv2d(3, width, 4, 2, 1), nn.LeakyReLU(_SLOPE))
+        for stride in (2, 2, 1):
+            self.append(nn.Conv2d(width, width := 2 * width, 4, stride, 1))
+            # Instance norm, in the form that keeps channels last.
+            self.extend([nn.GroupNorm(width, width, affine=False), nn.LeakyReLU(_SLOPE)])
+        self.append(nn.Conv2d(width, 1, 4, 1, 1))

@@ -1,4 +1,4 @@
-"""Training of the identity-conditioned GAN, after IIRC-GAN."""
+"""Training of IIRC-GAN."""
 
 import math
 from collections.abc import Iterator
@@ -11,11 +11,16 @@ from facewright.arrays import CROP_SIZE, Embeddings
 from facewright.data.faceset import FaceSet
 from facewright.deid.card import Card
 from facewright.deid.config import DeidConfig
-from facewright.deid.identity_space import IdentitySpace, fit_space, sample_faces
-from facewright.deid.iirc.losses import identity_losses, jitter, roughness, ssim, vary
-from facewright.deid.iirc.networks import Discriminator, UNet, halve
-from facewright.deid.iirc.runtime import GENERATOR_FILE
-from facewright.deid.iirc.sketches import fit_sketches
+from facewright.deid.identity_space import IdentitySpace
+from facewright.deid.iirc.losses import identity_losses, roughness, ssim, tone
+from facewright.deid.iirc.networks import Discriminator
+from facewright.deid.iirc.painters import Exported, Painter, PlainPainter, SketchPainter
+from facewright.deid.iirc.pose import POSE_DIMS, read_pose
+from facewright.deid.iirc.preparation import Prepared, prepare
+from facewright.deid.iirc.rotation import VERSIONS, rotation
+from facewright.deid.iirc.runtime import GENERATOR_FILE, LinearMaps
+from facewright.deid.mask import MID_GREY
+from facewright.deid.pixels import both_ways, jitter, least_squares, vary
 from facewright.errors import UserError
 from facewright.files import atomic, sha256
 from facewright.models.gradients import to_torch
@@ -27,78 +32,85 @@ from facewright.training.ranks import Ranks, join
 from facewright.training.step import Trainee, Update, place, seeded
 from facewright.training.store import Store
 
-_LEARNING_RATE = 1.5e-3
-_BETAS = (0.5, 0.99)
+_LEARNING_RATES = {"adam": 1.5e-3, "rmsprop": 2e-4}
 _FEWEST_PEOPLE = 3
 
 
-def _random_targets(like: Tensor) -> Tensor:
-    """Draw identity vectors as a key would."""
-    return 2 * torch.randint_like(like, 2) - 1
+def _optimiser(network: nn.Module, kind: str, rate: float) -> torch.optim.Optimizer:
+    if kind == "rmsprop":
+        return torch.optim.RMSprop(network.parameters(), rate, alpha=0.99)
+    return torch.optim.Adam(network.parameters(), rate, (0.8, 0.99), fused=True)
 
 
-class _Painter(nn.Module):
-    """The generator with `paint` as its forward pass, the only method that DDP follows."""
-
-    def __init__(self, generator: UNet) -> None:
-        super().__init__()
-        self.generator = generator
-
-    def forward(self, blanked: Tensor, identity: Tensor) -> tuple[Tensor, Tensor]:
-        return self.generator.paint(blanked, identity)
+def _inputs(photos: Tensor, embeddings: Embeddings, prepared: Prepared) -> list[Tensor]:
+    """Give the photos' poses, their own identity vectors, and those rotated."""
+    crops = (MID_GREY * (photos + 1)).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+    own = prepared.maps.identities(embeddings)
+    # With a new key at each step the generator meets every direction, so it serves any key, and
+    # any other kind of target.
+    key, version = torch.randint(256, (32,)).byte().numpy(), int(torch.randint(len(VERSIONS), ()))
+    rotated = own @ rotation(key.tobytes(), VERSIONS[version], own.shape[1])
+    arrays = read_pose(crops, prepared.maps.reader), own, rotated, embeddings
+    return [torch.tensor(array).to(photos.device, non_blocking=True) for array in arrays]
 
 
 def _trainee(
-    generator: UNet,
+    painter: Painter,
     guide: nn.Module,
-    space: IdentitySpace,
+    prepared: Prepared,
     embeddings: Embeddings,
     config: DeidConfig,
     ranks: Ranks,
 ) -> Trainee:
     critic = Discriminator(config.iirc.width)
-    networks = nn.ModuleList([generator, critic])
+    networks = nn.ModuleList([painter, critic])
     place(networks, config)
     place(guide, config)
-    space = IdentitySpace(*(part.to(config.device) for part in space))
-    rate = config.learning_rate or _LEARNING_RATE
-    optimisers = [torch.optim.Adam(n.parameters(), rate, _BETAS, fused=True) for n in networks]
-    weights = {
-        "adversarial": config.iirc.adversarial_weight,
-        "reconstruction": config.iirc.reconstruction_weight,
-        "ssim": config.iirc.ssim_weight,
-        "roughness": config.iirc.roughness_weight,
-        "identity": config.iirc.identity_weight,
-        "separation": config.iirc.separation_weight,
-    }
-    paint, judge = (replicate(network, config, ranks) for network in (_Painter(generator), critic))
+    space = IdentitySpace(*(part.to(config.device) for part in prepared.space))
+    rate = config.learning_rate or _LEARNING_RATES[config.iirc.optimiser]
+    optimisers = [_optimiser(network, config.iirc.optimiser, rate) for network in networks]
+    paint, judge = (replicate(network, config, ranks) for network in networks)
 
     def updates(batch: Batch) -> Iterator[Update]:
-        guided = slice(math.ceil(config.iirc.guided_share * len(batch.positions)))
         photos = vary(batch.images.contiguous())
-        originals = torch.tensor(embeddings[batch.positions]).to(config.device, non_blocking=True)
-        own = space.vectors(originals).float()
-        targets = _random_targets(own)
-        blanked = photos * (1 - generator.mask)
-        crops, corrections = paint(blanked.repeat(2, 1, 1, 1), torch.cat([own, targets]))
-        real, fake = halve(photos), halve(crops)
-        rebuilt, new = fake.chunk(2)[0], crops.chunk(2)[1]
+        poses, own, rotated, originals = _inputs(photos, embeddings[batch.positions], prepared)
+        count, twice = len(photos), math.ceil(config.iirc.own_share * len(photos))
+        wanted = torch.cat([rotated, own[:twice]])
+        painting = paint(*(torch.cat([x, x[:twice]]) for x in (photos, poses)), wanted)
+        real, fake = (both_ways(painter.shrink, x).float() for x in (photos, painting.crops))
+        new, rebuilt = fake.split([count, twice])
+        seen = guide(jitter(painting.crops).contiguous(memory_format=torch.channels_last))
         losses = {
-            "adversarial": (critic(fake) - 1).square().mean(),
-            "reconstruction": (rebuilt - real).abs().mean(),
-            "ssim": 1 - ssim(rebuilt, real),
-            "roughness": roughness(corrections.chunk(2)[1]),
-        }
-        seen = guide(jitter(new[guided]).contiguous(memory_format=torch.channels_last))
-        losses |= identity_losses(space, seen, targets[guided], originals[guided])
-        total = torch.stack([weights[name] * loss for name, loss in losses.items()]).sum()
-        yield Update(total, optimisers[:1], {f"{name}_loss": loss for name, loss in losses.items()})
+            "adversarial": least_squares(critic(fake), real=True),
+            "reconstruction": (rebuilt - real[:twice]).square().mean(),
+            "own_ssim": 1 - ssim(rebuilt, real[:twice]),
+            "new_ssim": 1 - ssim(new, real),
+            "tone": tone(new, real),
+            "roughness": roughness(painting.corrections),
+            "straying": painting.straying,
+        } | identity_losses(space, seen, wanted, originals)
+        weighted = [getattr(config.iirc, f"{name}_weight") * loss for name, loss in losses.items()]
+        values = {f"{name}_loss": loss for name, loss in losses.items()}
+        yield Update(torch.stack(weighted).sum(), optimisers[:1], values)
 
         scores = judge(torch.cat([real, fake.detach()]))
-        loss = (scores[: len(real)] - 1).square().mean() + scores[len(real) :].square().mean()
+        loss = least_squares(scores[:count], True) + least_squares(scores[count:], False)
         yield Update(loss, optimisers[1:], {"discriminator_loss": loss})
 
     return Trainee(networks, optimisers, updates, rate, replicas=[paint, judge])
+
+
+def save_generator(painter: Painter, maps: LinearMaps, card: Card, out: Path) -> None:
+    """Write the new folder `out`."""
+    with seeded(0), atomic(out) as folder:
+        examples = {
+            "crops": 2 * torch.rand(2, 3, CROP_SIZE, CROP_SIZE) - 1,
+            "poses": torch.randn(2, POSE_DIMS),
+            "identities": torch.randn(2, card.target_dims),
+        }
+        export_onnx(Exported(painter), examples, "painted", folder / GENERATOR_FILE)
+        maps.save(folder)
+        card.save(folder)
 
 
 def train_iirc(
@@ -112,8 +124,8 @@ def train_iirc(
 ) -> dict[str, float]:
     """Train a generator into the new folder `out`, and give its last losses.
 
-    `embeddings` are those of the recogniser `guide`, row for row with `faces`. With several
-    ranks, the first writes `out`.
+    `embeddings` are those of the recogniser `guide`, row for row with `faces`. No loss uses a
+    label. With several ranks, the first writes `out`.
     """
     recogniser = to_torch(guide).eval().requires_grad_(False)
     if embeddings.shape != (expected := (len(faces), recogniser.dim)):
@@ -124,25 +136,21 @@ def train_iirc(
             f"It needs at least {_FEWEST_PEOPLE}: add people to the source."
         )
     with join(config.device) as ranks:
-        sample = sample_faces(faces.identities, config.seed)
-        space = fit_space(embeddings[sample], faces.identities[sample], config.iirc.identity_dims)
-        # Nodes of different kinds could each find these axes with other signs.
-        space = ranks.of_first(space)
-        vectors = space.vectors(torch.tensor(embeddings[sample]))
         with seeded(config.seed):
-            generator = UNet(config.iirc.width, fit_sketches(faces.select(sample), vectors))
-            trainee = _trainee(generator, recogniser, space, embeddings, config, ranks)
-            examples = {
-                "blanked": 2 * torch.rand(2, 3, CROP_SIZE, CROP_SIZE) - 1,
-                "identity": _random_targets(torch.empty(2, len(space.axes))),
-            }
+            # Nodes of different kinds could each find these axes with other signs.
+            prepared = ranks.of_first(prepare(faces, embeddings, config.iirc, config.seed))
+        with seeded(config.seed):
+            dims, parts = len(prepared.space.axes), prepared.parts
+            painter = (
+                SketchPainter(config.iirc, dims, parts)
+                if parts
+                else PlainPainter(config.iirc, dims)
+            )
+            trainee = _trainee(painter, recogniser, prepared, embeddings, config, ranks)
         title = "Training the de-identifier"
         metrics = run_steps(title, trainee, faces, config, ranks, checkpoints, log)
         with ranks.together():
             if ranks.first:
-                with atomic(out) as folder:
-                    export_onnx(generator, examples, "crop", folder / GENERATOR_FILE)
-                    Card(method="iirc", target_dims=len(space.axes), guide=sha256(guide)).save(
-                        folder
-                    )
+                card = Card(method="iirc", target_dims=dims, guide=sha256(guide))
+                save_generator(painter, prepared.maps, card, out)
     return metrics
