@@ -29,6 +29,7 @@ from facewright.sources.names import is_photo, label_of
 
 People = NDArray[np.int32]
 """(height, width): 0 for the background, and from 1 up for each person."""
+Frame = tuple[slice, ...]
 
 _CONTEXT = 0.15
 _GROWTH = 0.01
@@ -69,9 +70,8 @@ def read_mask(masks: Path, name: str, size_hw: tuple[int, ...]) -> People:
     return np.asarray(people[tuple(nearest)] * inside, np.int32)
 
 
-def _frame(people: People, person: int) -> tuple[tuple[slice, ...], BoolArray]:
+def _frame(people: People, person: int, box: Frame) -> tuple[Frame, BoolArray]:
     """Give the part of the photo around a person, and their grown silhouette in it."""
-    box = ndimage.find_objects(people, person)[person - 1]
     sides = [side.stop - side.start for side in box]
     growth = 1 + int(_GROWTH * max(sides))
     margins = (growth + int(_CONTEXT * side) for side in sides)
@@ -96,7 +96,8 @@ def _largest_person(source: Path, masks: Path, name: str) -> tuple[Image, BoolAr
     people = read_mask(masks, name, image.shape[:2])
     if not people.any():
         return None
-    frame, silhouette = _frame(people, 1 + int(np.bincount(people.ravel())[1:].argmax()))
+    largest = int(np.bincount(people.ravel())[1:].argmax())
+    frame, silhouette = _frame(people, 1 + largest, ndimage.find_objects(people)[largest])
     return _squared(image[frame], silhouette)
 
 
@@ -144,7 +145,8 @@ class BodyGenerator:
 
     def replace(self, image: Image, people: People) -> tuple[Image, int]:
         """Give the new photo, and the number of people replaced."""
-        frames = [_frame(people, person) for person in range(1, people.max() + 1)]
+        boxes = enumerate(ndimage.find_objects(people), start=1)
+        frames = [_frame(people, person, box) for person, box in boxes if box]
         image = image.copy()
         # Everybody goes first, so that nobody is part of a neighbour's background.
         for frame, silhouette in frames:

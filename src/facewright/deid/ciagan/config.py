@@ -16,9 +16,9 @@ _FEWEST_STEPS, _MOST_CPU_STEPS, _GPU_STEPS = 1000, 4000, 100_000
 class CiaganConfig(Config):
     """The networks and the losses. A loss whose weight is 0 is switched off."""
 
-    size: Literal[32, 64, 128] = 64
+    size: Literal[32, 64, 128] = 32
     """The networks' resolution in pixels. The paper's is 128."""
-    width: int = Field(default=8, ge=4, le=128)
+    width: int = Field(default=12, ge=4, le=128)
     """Channels at the finest level. Each halving doubles them, up to 8 times. The paper has 32."""
     prior: bool = True
     """Correct a sketch of the new face, in place of drawing it from nothing. Not for bodies."""
@@ -35,9 +35,9 @@ class CiaganConfig(Config):
     """The length of the code that the generator's first layer makes of a mixture."""
     pretraining_share: float = Field(default=0.05, gt=0, le=1)
     """Steps of Proxy-NCA before the GAN starts, as a share of its steps."""
-    adversarial_weight: float = Field(default=0.05, ge=0)
+    adversarial_weight: float = Field(default=0.02, ge=0)
     """How much a new face must fool the least-squares discriminator."""
-    identity_weight: float = Field(default=0.05, ge=0)
+    identity_weight: float = Field(default=0.15, ge=0)
     """How much the identity discriminator must see the target in it, and not the original."""
     separation_weight: float = Field(default=0.05, ge=0)
     """How much a mixture must keep away from every training identity."""

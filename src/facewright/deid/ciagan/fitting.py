@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facewright.arrays import CROP_SIZE, FloatArray, IntArray
+from facewright.arrays import CROP_SIZE, BoolArray, FloatArray, IntArray
 from facewright.data.faceset import FaceSet
 from facewright.deid.batches import spans
-from facewright.deid.ciagan.drawing import DRAWN, fixed_point
+from facewright.deid.ciagan.drawing import DRAWN, depth_in_face, fixed_point, smoothstep
 from facewright.deid.ciagan.lighting import to_log
 from facewright.deid.ciagan.prior import LOWER_LIP, Prior, texture_terms
 from facewright.deid.ciagan.warping import triangulate, warp
@@ -22,7 +22,7 @@ _SKIN = (slice(58, 80), slice(34, 78))
 _BRIDGE = (slice(42, 60), slice(52, 60))
 _UNDER_EYES = (slice(59, 72), [*range(30, 44), *range(68, 82)])
 _BARE_SHARE = 0.65
-_SHARPENING, _OWN_COLOUR = 0.8, 0.6
+_SHARPENING, _OWN_COLOUR, _FLATTENING = 0.8, 0.55, 0.4
 
 Doubles = NDArray[np.float64]
 
@@ -70,6 +70,27 @@ def _regress(textures: NDArray[np.float16], terms: FloatArray, weights: FloatArr
     return _solve(np.concatenate(scaled), summed, free=1).reshape(products.shape[1:])
 
 
+def _subdued(textures: FloatArray) -> FloatArray:
+    """Keep nearer to the skin's hue. The opposite of lipstick is green, and so are pale teeth."""
+    greys = textures.mean(3, keepdims=True)
+    return np.asarray(greys + _OWN_COLOUR * (textures - greys))
+
+
+def _level(fitted: FloatArray, flat: FloatArray, impersonal: int) -> None:
+    """Take out broad shading, in place. Light is matched at the rim, so a rim that is dark from
+    an identity's hair, or from a flash's fall-off, would make the whole face too bright."""
+    depth = depth_in_face(flat)[..., None]
+    inner, skin = smoothstep((depth - 3) / 8), smoothstep(depth / 3)
+
+    def broad(texture: FloatArray, weights: FloatArray, sigma: float) -> FloatArray:
+        total, weight = (cv2.GaussianBlur(x, (0, 0), sigma) for x in (texture * weights, weights))
+        return np.asarray(total / (weight[..., None] + 1e-6))
+
+    fitted[0] -= _FLATTENING * broad(fitted[0], skin, 8).mean(2, keepdims=True)
+    for texture in fitted[impersonal:]:
+        texture[:] = inner * (texture - broad(texture, inner, 14))
+
+
 def _fit_textures(
     prior: Prior, faces: FaceSet, shapes: FloatArray, codes: FloatArray
 ) -> FloatArray:
@@ -88,15 +109,14 @@ def _fit_textures(
     )
     fitted = _regress(textures, terms, np.ones(len(bare), np.float32))
     impersonal = len(fitted) - codes.shape[1]
-    # The opposite of lipstick or of a tan is green or blue, which no face is.
-    greys = fitted[impersonal:].mean(3, keepdims=True)
-    fitted[impersonal:] = greys + _OWN_COLOUR * (fitted[impersonal:] - greys)
+    fitted[impersonal:] = _subdued(fitted[impersonal:])
     # Teeth are learned from open mouths alone, and are the same for everybody.
     mouths = np.zeros_like(fitted)
     mouths[:impersonal] = _regress(textures, terms[..., :impersonal], terms[0, :, 1] ** 3 + 0.02)
     inside = np.zeros((CROP_SIZE, CROP_SIZE), np.float32)
     cv2.fillPoly(inside, [fixed_point(prior.flat[INNER_LIPS])], 1, cv2.LINE_8, 4)
-    fitted += cv2.GaussianBlur(inside, (0, 0), 0.5)[..., None] * (mouths - fitted)
+    fitted += cv2.GaussianBlur(inside, (0, 0), 0.5)[..., None] * (_subdued(mouths) - fitted)
+    _level(fitted, prior.flat, impersonal)
     # Two warps and an average have each blurred it.
     blurred = np.stack([cv2.GaussianBlur(each, (0, 0), 1.3) for each in fitted])
     fitted += _SHARPENING * (fitted - blurred)
@@ -104,8 +124,11 @@ def _fit_textures(
     return fitted.reshape(len(fitted), -1)
 
 
-def fit_prior(faces: FaceSet, shapes: FloatArray, codes: FloatArray) -> Prior:
-    """Fit to faces, their landmarks and their identity codes. Somebody must have two faces."""
+def fit_prior(faces: FaceSet, shapes: FloatArray, codes: FloatArray, sample: BoolArray) -> Prior:
+    """Fit to faces, their landmarks and their identity codes. Somebody must have two faces.
+
+    Textures are held in memory, so only the `sample` gives them.
+    """
     both = np.concatenate([shapes, mirrored(shapes)])
     mean = both.mean(0)
     offsets = (both - mean).reshape(len(both), -1)
@@ -118,4 +141,5 @@ def fit_prior(faces: FaceSet, shapes: FloatArray, codes: FloatArray) -> Prior:
     flat[LOWER_LIP, 1] += _LIPS_APART
     bases = np.vstack([poses, looks], dtype=np.float32)
     prior = Prior(mean, reader.astype(np.float32), bases, flat, triangulate(flat), np.empty(0, "f"))
-    return prior._replace(textures=_fit_textures(prior, faces, shapes, codes))
+    textures = _fit_textures(prior, faces.select(sample), shapes[sample], codes[sample])
+    return prior._replace(textures=textures)

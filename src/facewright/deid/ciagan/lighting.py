@@ -6,7 +6,7 @@ import numpy as np
 from facewright.arrays import CROP_SIZE, FloatArray
 
 _COARSE = 28
-_DARKEST = 12.0
+_DARKEST, _KNEE = 12.0, 215.0
 _SPREAD_OF_HUES, _SPREAD_OF_LIGHT = 0.13, 0.35
 _FULL_COLOUR = 0.04
 _STEPS = np.arange(_COARSE, dtype=np.float32)
@@ -43,6 +43,14 @@ def _like_skin(light: FloatArray, weights: FloatArray) -> FloatArray:
     return kept
 
 
+def _within_range(pixels: FloatArray) -> FloatArray:
+    """Roll highlights off and keep their hue. Red would clip first, and turn skin yellow."""
+    red, green, blue = pixels.transpose(2, 0, 1)
+    peak = np.maximum(np.maximum(red, green), blue).clip(min=_KNEE)
+    rolled = _KNEE + (255 - _KNEE) * np.tanh((peak - _KNEE) / (255 - _KNEE))
+    return np.asarray(pixels.clip(min=0) * (rolled / peak)[..., None])
+
+
 def relight(face: FloatArray, photo: FloatArray, rim: FloatArray) -> FloatArray:
     """Turn a face in logarithms into pixels, reading the photo only where `rim` has weight."""
     seen, weights = to_log(photo), _coarse(rim) + np.float32(1e-9)
@@ -55,4 +63,4 @@ def relight(face: FloatArray, photo: FloatArray, rim: FloatArray) -> FloatArray:
     spread = np.sum([share * blur @ planes @ blur for share, blur in _BLURS], axis=0)
     field = (spread[:3] / (spread[3] + 1e-20)).transpose(1, 2, 0)
     field = cv2.resize(field, (CROP_SIZE,) * 2, interpolation=cv2.INTER_LINEAR)
-    return np.asarray(np.exp(face - lost * _hue(face) + field) - _DARKEST).clip(0, 255)
+    return _within_range(np.exp(face - lost * _hue(face) + field) - np.float32(_DARKEST))

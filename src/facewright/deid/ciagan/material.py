@@ -114,8 +114,8 @@ def of_faces(
         codes = np.array([vectors[chosen[own]].mean(0) for own in people])
         if not config.prior:
             return Start(space, codes, None)
-        fitted = drawable & np.isin(rows, sample)
-        prior = fit_prior(faces.select(rows[fitted]), shapes[fitted], vectors[fitted])
+        usable, sampled = faces.select(rows[drawable]), np.isin(rows[drawable], sample)
+        prior = fit_prior(usable, shapes[drawable], vectors[drawable], sampled)
         return Start(space, codes, prior)
 
     # Nodes of different kinds could each find the axes with other signs.

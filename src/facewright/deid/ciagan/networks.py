@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from facewright.arrays import CROP_SIZE
 from facewright.deid.ciagan.config import CiaganConfig
-from facewright.deid.pixels import both_ways, resizing
+from facewright.deid.pixels import blurring, both_ways, resizing
 
 BOTTOM = 4
 """The side of the features in which a photo meets its new identity."""
@@ -17,6 +17,8 @@ BOTTOM = 4
 _SLOPE = 0.2
 _MLP_WIDTH = 16
 _CORRECTION_SCALE = 0.25
+_LIGHT_BLUR, _TINT_BLUR = 2.0, 14.0
+"""A sketch's corrections are this smooth, in pixels. Finer ones come out as coloured streaks."""
 
 
 def _widths(config: CiaganConfig) -> list[int]:
@@ -74,12 +76,15 @@ class Generator(nn.Module):
     """Paints a target identity into a masked canvas. No skip joins its encoder to its decoder."""
 
     enlarge: Tensor
+    blurs: Tensor
 
     def __init__(self, config: CiaganConfig, codes: Tensor, sketched: bool) -> None:
         """`codes` is the first layer's (people, dims) weights. A sketch needs them to stay so."""
         super().__init__()
         self.sketched = sketched
         self.register_buffer("enlarge", resizing(config.size, CROP_SIZE), persistent=False)
+        blurs = torch.stack([blurring(CROP_SIZE, sigma) for sigma in (_LIGHT_BLUR, _TINT_BLUR)])
+        self.register_buffer("blurs", blurs @ self.enlarge, persistent=False)
         self.codes = nn.Parameter(codes.clone(), requires_grad=not sketched)
         self.encoder = Encoder(6, config)
         bottom, hidden = self.encoder.width, _MLP_WIDTH * config.width
@@ -100,11 +105,13 @@ class Generator(nn.Module):
         code = F.normalize(target @ self.codes) * math.sqrt(self.codes.shape[1])
         seen = self.encoder(torch.cat([drawing.expand(-1, 3, -1, -1), canvas], dim=1))
         colours = self.colours(self.decoder(torch.cat([seen, self.identity(code)], dim=1)))
-        colours = both_ways(self.enlarge, colours.contiguous()).float()
+        colours = colours.contiguous()
         if not self.sketched:
-            return canvas + mask * torch.tanh(colours)
+            return canvas + mask * torch.tanh(both_ways(self.enlarge, colours).float())
+        light = colours.mean(1, keepdim=True)
+        gain = both_ways(self.blurs[0], light) + both_ways(self.blurs[1], colours - light)
         # As light does, it multiplies: what is dark stays dark, and features keep their contrast.
-        return canvas + mask * (canvas + 1.1) * torch.tanh(_CORRECTION_SCALE * colours)
+        return canvas + mask * (canvas + 1.1) * torch.tanh(_CORRECTION_SCALE * gain.float())
 
 
 def discriminator(config: CiaganConfig) -> nn.Module:

@@ -21,8 +21,6 @@ PRIOR_FILE = "prior.npz"
 LOWER_LIP = [55, 56, 57, 58, 59, 65, 66, 67]
 
 _UPPER_LIP = [49, 50, 51, 52, 53, 61, 62, 63]
-_STRENGTH = np.float32(0.9)
-"""Stronger identities are easier to tell apart, and begin to look like caricatures."""
 
 
 def _gap(shape: FloatArray) -> float:
@@ -59,7 +57,7 @@ class Prior(NamedTuple):
 
     def scene(self, crop: Image, shape: FloatArray, code: FloatArray) -> Scene:
         """Give the generator's input, with the jaw and the features of the identity `code`."""
-        pose, code = self.pose(shape), _STRENGTH * code
+        pose = self.pose(shape)
         new = self.mean + (np.concatenate([pose, code]) @ self.shapes).reshape(-1, 2)
         # The lips part exactly as far as they did, so that speech can still be followed.
         parting = _gap(shape) - (new[65:68, 1] - new[61:64, 1]).mean()
