@@ -61,7 +61,8 @@ class Bench:
 
     def leak(self, name: str, probes: Embeddings, originals: Embeddings) -> Figures:
         """A probe of zeros, for a face that was not drawn or not found, is left out."""
-        there = probes.any(axis=1)
+        if (there := probes.any(axis=1)).mean() < 0.5:
+            return {}
         linked = link(probes[there], originals[there], self.people[there], RATE)
         shares = {"tar": linked.matched, "rank1": linked.first, "own_photo": linked.own_photo}
         return estimates(self.people[there], **{f"{name}_{x}": of for x, of in shares.items()})

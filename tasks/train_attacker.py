@@ -7,7 +7,7 @@ from facewright.cleaning.split import Role
 from facewright.cluster.launch import launch
 from facewright.data.faceset import FaceSet
 from facewright.files import atomic
-from facewright.privacy.attacker import attack_set
+from facewright.privacy.attacker import attack_set, attack_settings
 from facewright.privacy.inspection import Paired
 from facewright.tasks.dataset import MODEL, Dataset
 from facewright.tasks.stage import StageRun
@@ -24,7 +24,7 @@ def run(stage: StageRun) -> None:
         train_recogniser,
         faces=attack_set(faces.select(dataset.verified(Role.TRAIN)[kept]), scratch),
         teacher=stage.dep("teacher") / MODEL,
-        config=stage.param("attacker", TrainConfig),
+        config=attack_settings(stage.param("attacker", TrainConfig)),
     )
     with atomic(stage.out("attacker")) as folder:
         metrics = launch(work, folder / MODEL, stage.site, stage.log_step)

@@ -4,6 +4,7 @@ import io
 import json
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -12,14 +13,18 @@ from PIL import Image
 from facewright.data.crops import encode_crop
 from facewright.deid.mask import blank_faces
 from facewright.errors import UserError
-from facewright.privacy.attacker import attack_set
+from facewright.ingest.embeddings import embed_faces
+from facewright.privacy.attacker import attack_set, attack_settings
 from facewright.privacy.audit import Case, audit_release
 from facewright.privacy.config import AuditConfig
 from facewright.privacy.inspection import Paired, count_tagged
 from facewright.privacy.judges import Judge, share_weights
+from facewright.privacy.linkage import link
 from facewright.privacy.tables import audit_tables
 from facewright.reports.findings import Findings
 from facewright.reports.plots import stage_plots
+from facewright.training.config import TrainConfig
+from facewright.training.recogniser import train_recogniser
 
 QUICK = AuditConfig(detected_faces=6)
 
@@ -142,6 +147,27 @@ def test_the_attacker_trains_on_three_versions_of_each_face_under_its_real_ident
     crops = stored.crops(np.flatnonzero(stored.identities == faces.identities[0]))
     middles = crops[:, 60:80, 45:65].reshape(9, -1)
     assert sorted(middles[middles.std(axis=1) < 1].mean(axis=1).round()) == [0] * 3 + [128] * 3
+
+
+@pytest.mark.slow
+def test_the_attacker_sees_through_a_blur_that_fools_the_guide(
+    orl_faces, pair, offline_pack, tmp_path
+):
+    crops = orl_faces.crops(np.arange(len(orl_faces)))
+    faces = pair(orl_faces, [cv2.GaussianBlur(crop, (0, 0), 5) for crop in crops])
+    unseen, guide = (
+        np.isin(faces.identities, np.unique(faces.identities)[:12]),
+        offline_pack.recogniser,
+    )
+    training = attack_set(faces.select(~unseen), tmp_path / "set")
+    train_recogniser(training, guide, tmp_path / "a.onnx", attack_settings(TrainConfig(steps=30)))
+
+    def traced(model):
+        tried = faces.select(unseen)
+        vectors = (embed_faces(x, model, workers=1) for x in (tried.released, tried.originals))
+        return link(*vectors, tried.identities, 1e-3).first.mean()
+
+    assert traced(tmp_path / "a.onnx") > traced(guide) + 0.15
 
 
 def test_a_candidate_of_other_faces_is_refused(few):

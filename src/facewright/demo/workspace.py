@@ -15,7 +15,8 @@ from facewright.workspace.create import create_workspace
 from facewright.workspace.layout import Workspace
 from facewright.workspace.signoffs import OptIn, load_signoffs
 
-_OPT_IN = "The demo's faces are public research data, and too few for a conclusive audit."
+_SETTINGS = ("audit.detected_faces=100", "audit.clips=2")
+_OPT_IN = "The demo's faces are public research data, released only to show the pipeline."
 
 
 def set_up_demo(folder: Path, overrides: list[str]) -> tuple[Workspace, PlantedTruth]:
@@ -34,7 +35,7 @@ def set_up_demo(folder: Path, overrides: list[str]) -> tuple[Workspace, PlantedT
             with atomic(photos) as partial:
                 shutil.copytree(planted, partial)
     if not workspace.exists():
-        create_workspace(folder, photos, "offline", overrides)
+        create_workspace(folder, photos, "offline", [*_SETTINGS, *overrides])
     if not load_signoffs(workspace, OptIn):
         opt_in(workspace, _OPT_IN, "always")
     return workspace, truth

@@ -12,8 +12,17 @@ from facewright.deid.batches import bare_batch, spans
 from facewright.privacy.inspection import Paired
 from facewright.privacy.sample import sample_people
 from facewright.privacy.versions import BASELINES, BLANKED
+from facewright.training.config import TrainConfig
 
 _MOST_FACES = 10_000
+_FINE_TUNING_RATE = 1.5e-3
+
+
+def attack_settings(config: TrainConfig) -> TrainConfig:
+    """Fine-tune at the full rate. Among few people, the usual one would learn next to nothing."""
+    if config.backbone != "teacher" or config.learning_rate:
+        return config
+    return config.model_copy(update={"learning_rate": _FINE_TUNING_RATE})
 
 
 def attack_set(faces: Paired, out: Path) -> FaceSet:

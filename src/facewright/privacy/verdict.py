@@ -82,13 +82,13 @@ def _leaks(hearing: Hearing, config: AuditConfig, ruling: Ruling) -> None:
         limit = by_luck = luck(chance, found.people) + margin
         seen = f"By the judge {judge.name}, among {group}, {found.value:.1%} {_MEANINGS[name]}."
         if judge.role != "guide" and name != "impersonation":
-            # No generator can hide what lies outside the face.
+            # No generator can hide what lies outside the face, so that counts as chance.
             blanked = hearing.figures[BLANKED][name]
-            limit = max(limit, blanked.high + margin)
+            limit = luck(max(chance, blanked.high), found.people) + margin
             if by_luck < found.value <= limit:
                 around.append(
-                    f"{seen} A blanked face gives {blanked.value:.1%}, so it may be hair, outline "
-                    "and background that give these people away."
+                    f"{seen} A blanked face gives {blanked.value:.1%}, and any excess could be "
+                    "luck, so it may be hair, outline and background that give these people away."
                 )
         ruling.limits[f"{hearing.name}/{RELEASED}/{name}"] = min(limit, 1)
         if found.value > limit:
