@@ -17,6 +17,7 @@ from prefect.states import Completed, Crashed
 from facewright.errors import UserError
 from facewright.flows.promotion import Standing, settle_model
 from facewright.flows.session import Session
+from facewright.lineage.journal import recording
 from facewright.lineage.parent import log_config, open_experiment
 from facewright.lineage.tracking import Experiment, Run
 from facewright.reports.findings import load_findings
@@ -85,7 +86,16 @@ def _run_tracked(session: Session, outcome: Outcome) -> None:
     runs = open_experiment(session.workspace, session.settings)
     runs.close_abandoned()
     tags = {"facewright.launcher": "flow", "prefect.flow_run_id": str(flow_run.id)}
-    with runs.closing(runs.create_run(flow_run.name, tags)) as parent:
+    with (
+        runs.closing(runs.create_run(flow_run.name, tags)) as parent,
+        recording(
+            session.workspace,
+            parent.id,
+            name=flow_run.name,
+            arguments=[*session.targets, *session.overrides],
+            finished=outcome.stages,
+        ),
+    ):
         outcome.mlflow_run = parent.id
         log_config(parent, session.workspace)
         try:

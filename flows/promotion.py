@@ -13,6 +13,7 @@ from facewright.errors import UserError
 from facewright.flows.contenders import advantages, pack_entrant, people_in, rescored
 from facewright.lineage.champion import CHAMPION, Standings
 from facewright.lineage.entrants import run_entrant, version_entrant
+from facewright.lineage.journal import note_model
 from facewright.lineage.registry import identify, register_model
 from facewright.lineage.rules import apply_rules
 from facewright.lineage.tracking import Experiment, Run
@@ -136,6 +137,7 @@ def settle_model(
     """Register the model as the candidate, and promote it if it passes. This is idempotent."""
     training_people = partial(people_in, workspace, Role.TRAIN)
     address = register_model(runs, parent, workspace, settings, training_people)
+    note_model(workspace, parent.id, address, finished)
     standings = Standings(runs.client, workspace, settings.storage.registered_model)
     version = find_version(runs.client, address)
     needed = [*map(scoring_stage, [HELD_OUT, *settings.test_sets]), "latency"]

@@ -11,6 +11,7 @@ from dvc.repo import Repo
 from facewright.device import chosen_device, models_device, on_device
 from facewright.errors import UserError
 from facewright.files import remove_partials
+from facewright.lineage.journal import note_stage
 from facewright.lineage.tracking import STATE_TAG, Experiment, Run
 from facewright.reports.findings import load_findings
 from facewright.reports.plots import stage_plots
@@ -47,6 +48,7 @@ def run_stage(
         # DVC would record the new hash of such a dep against outs that were made from the old.
         if replace(finished, outs=state.outs) != state:
             raise UserError(f"The inputs of stage {name} changed while it ran. Run again.")
+        note_stage(workspace, parent, finished)
         tracker.log_result(finished)
     shutil.rmtree(checkpoints.parent)
 

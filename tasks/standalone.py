@@ -1,5 +1,6 @@
 """Tracking under plain `dvc repro`, where no flow is there to open and close a parent run."""
 
+from facewright.lineage.journal import recording
 from facewright.lineage.parent import log_config, open_experiment
 from facewright.lineage.tracking import Run
 from facewright.reports.findings import load_findings
@@ -23,9 +24,11 @@ def run_alone(workspace: Workspace, name: str) -> None:
         parent = runs.create_run(None, {"facewright.launcher": "dvc repro"})
         log_config(parent, workspace)
         workspace.open_parent.write_text(parent.id)
-    with runs.closing(parent), open_repo(workspace) as repo:
+    fresh: list[str] = []
+    record = recording(workspace, parent.id, name="dvc repro", finished=fresh)
+    with runs.closing(parent), record, open_repo(workspace) as repo:
         run_stage(workspace, settings, repo, name, runs, parent.id)
-        fresh = [stage.name for stage in plan(repo, []) if not stage.may_run]
+        fresh += [stage.name for stage in plan(repo, []) if not stage.may_run]
         if name == "report":
             recorded = recorded_states(repo)
             for cached in sorted(set(fresh) - runs.stages_under(parent.id)):

@@ -12,6 +12,7 @@ import typer
 from facewright import __version__
 from facewright.cli import (
     anonymize,
+    audit,
     clean,
     export,
     fruits,
@@ -41,6 +42,7 @@ for command in (
     *(export.export, validate.accept, clean.clean, one_shot.embed, validate.validate),
     *(train.train, train.train_deid, review.compare, review.promote, anonymize.anonymize),
     *(remote.push, remote.pull),
+    *(audit.lineage, audit.verify, audit.prune),
 ):
     app.command()(command)
 evaluate.command()(pairs)

@@ -26,6 +26,11 @@ def face_id(salt: bytes, path: str, sha256: str) -> int:
     return keyed_id(salt, "face", path, sha256)
 
 
+def content_id(sha256: str) -> int:
+    """Shorten a photo's hash to a number, which is quick to search for. An unread photo's is 0."""
+    return int(sha256[-15:] or "0", 16)
+
+
 def position(ids: IntArray) -> NDArray[np.float64]:
     """Place ids uniformly between 0 and 1 by their high bits. Shards use the low ones."""
     return ids / 2.0**_ID_BITS

@@ -13,6 +13,8 @@ from facewright.files import atomic
 
 _KEY = b"facewright"
 _ROWS_PER_CHUNK = 1 << 20
+_ROWS_PER_GROUP = 1 << 14
+"""Few, as reading one row decodes its whole group."""
 
 
 def sort_table(table: pa.Table, name: str) -> pa.Table:
@@ -33,7 +35,7 @@ def write_table(path: Path, table: pa.Table, kind: str, version: int, **facts: A
     header = json.dumps({"kind": kind, "version": version, **facts}, sort_keys=True)
     with atomic(path) as partial:
         table = table.combine_chunks().replace_schema_metadata({_KEY: header})
-        pq.write_table(table, partial, compression="zstd")
+        pq.write_table(table, partial, row_group_size=_ROWS_PER_GROUP, compression="zstd")
 
 
 def read_table(path: Path, kind: str, version: int) -> tuple[pa.Table, dict[str, Any]]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facewright.data.faceset import FaceSet, write_faceset
-from facewright.data.ids import face_id, identity_id
+from facewright.data.ids import content_id, face_id, identity_id
 from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import embed_faces
 from facewright.ingest.find import find_faces
@@ -57,12 +57,14 @@ def ingest_photos(
 def with_ids(batches: Iterable[pa.Table], salt: bytes) -> Iterator[pa.Table]:
     """Give each row the ids that follow from its path, content and label."""
     for batch in batches:
-        files = zip(batch["path"].to_pylist(), batch["sha256"].to_pylist(), strict=True)
+        hashes = batch["sha256"].to_pylist()
+        files = zip(batch["path"].to_pylist(), hashes, strict=True)
         labels = batch["label"].combine_chunks().dictionary_encode()
         people = [identity_id(salt, label) for label in labels.dictionary.to_pylist()]
         ids = {
             "face_id": pa.array([face_id(salt, *file) for file in files], pa.int64()),
             "identity_id": pa.array(people, pa.int64()).take(labels.indices),
+            "content_id": pa.array(list(map(content_id, hashes)), pa.int64()),
         }
         columns = {name: batch[name] for name in batch.column_names if name not in ids}
         columns.setdefault("model_labelled", pa.repeat(False, len(batch)))

@@ -100,3 +100,18 @@ def people_trained_on(
     with tempfile.TemporaryDirectory() as scratch:
         people: IntArray = np.load(download(client, str(version.run_id), _PEOPLE, scratch))
     return people
+
+
+def recorded_versions(client: MlflowClient, digest: str) -> list[ModelVersion]:
+    """Find the versions, under any name, of the model that has this hash in DVC."""
+    return list(client.search_model_versions(f"tags.{_HASH_TAG} = '{digest}'"))
+
+
+def knows_run(client: MlflowClient, run: str) -> bool:
+    try:
+        client.get_run(run)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return False
+    return True

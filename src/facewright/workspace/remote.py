@@ -6,7 +6,6 @@ old releases, and cannot delete an object's older versions.
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -22,12 +21,11 @@ from facewright.files import atomic, remove_partials
 from facewright.progress import progress
 from facewright.workspace.graph import open_repo
 from facewright.workspace.layout import Workspace
+from facewright.workspace.objects import FOLDER, is_intact, object_name
 from facewright.workspace.preflight import unpinned_settings
 
 DVC_NAME = "facewright"
 """What plain DVC calls the remote: `dvc pull -r facewright`."""
-_FOLDER = ".dir"
-_DIGEST = re.compile(r"[0-9a-f]{32}(\.dir)?")
 _CONCURRENT_TRANSFERS = 4
 
 
@@ -35,13 +33,6 @@ _CONCURRENT_TRANSFERS = 4
 class Moved:
     files: int
     bytes: int
-
-
-def object_name(digest: str) -> str:
-    """Give an object's place, which is the same in DVC's cache and on a remote."""
-    if not _DIGEST.fullmatch(digest):
-        raise UserError(f"dvc.lock: {digest!r} is not a hash. Restore the file from git.")
-    return f"files/md5/{digest[:2]}/{digest[2:]}"
 
 
 def workspace_id(workspace: Workspace) -> str:
@@ -52,12 +43,6 @@ def workspace_id(workspace: Workspace) -> str:
     except (OSError, yaml.YAMLError, LookupError, TypeError) as error:
         raise UserError(f"{pointer}: missing or damaged. Restore it from git.") from error
     return hashlib.sha256(f"workspace {digest}".encode()).hexdigest()[:16]
-
-
-def _is_intact(file: Path, digest: str) -> bool:
-    with file.open("rb") as stream:
-        found = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False))
-    return found.hexdigest() == digest.removesuffix(_FOLDER)
 
 
 @dataclass(frozen=True)
@@ -83,14 +68,14 @@ class Remote:
 
     def _contents(self, digests: set[str]) -> set[str]:
         """Give the plain files among these objects, and those within the folders among them."""
-        folders = {digest for digest in digests if digest.endswith(_FOLDER)}
+        folders = {digest for digest in digests if digest.endswith(FOLDER)}
         listings = (json.loads(self._local(folder).read_bytes()) for folder in folders)
         return digests - folders | {entry["md5"] for listing in listings for entry in listing}
 
     def send(self, digests: Iterable[str]) -> Moved:
         """Upload what the remote lacks. A folder's listing goes last, and so vouches for it."""
         wanted, stored = set(digests), set(self.store.names())
-        folders = {digest for digest in wanted if digest.endswith(_FOLDER)}
+        folders = {digest for digest in wanted if digest.endswith(FOLDER)}
         lacking = {digest for digest in wanted if object_name(digest) not in stored}
         self._require(lacking)
         known = {digest for digest in wanted if self._local(digest).exists()}
@@ -106,7 +91,7 @@ class Remote:
             )
 
     def _upload(self, digest: str) -> None:
-        if not _is_intact(self._local(digest), digest):
+        if not is_intact(self._local(digest), digest):
             raise UserError(
                 f"{self._local(digest)}: altered since it was stored, and not pushed. Delete it, "
                 "and run again."
@@ -126,16 +111,17 @@ class Remote:
                 )
             for folder in {self._local(digest).parent for digest in lacking}:
                 remove_partials(folder)
-            return self._move("Pulling", self._download, lacking)
+            return self._move("Pulling", self.download, lacking)
 
-        listings = download({digest for digest in wanted if digest.endswith(_FOLDER)})
+        listings = download({digest for digest in wanted if digest.endswith(FOLDER)})
         files = download(self._contents(wanted))
         return Moved(listings.files + files.files, listings.bytes + files.bytes)
 
-    def _download(self, digest: str) -> None:
+    def download(self, digest: str) -> None:
+        """Put one object in DVC's cache, if it is whole."""
         with atomic(self._local(digest)) as partial:
             self.store.download(object_name(digest), partial)
-            if not _is_intact(partial, digest):
+            if not is_intact(partial, digest):
                 raise UserError(
                     f"{self.store}/{object_name(digest)}: altered since it was pushed. Delete it "
                     "there, and run `facewright push` in a copy that has it."
@@ -164,9 +150,9 @@ def present_digests(workspace: Workspace) -> set[str]:
         }
 
 
-def push(workspace: Workspace, remote: Remote) -> Moved:
-    """Upload the present version. The caller holds the workspace."""
-    moved = remote.send(present_digests(workspace))
+def push(workspace: Workspace, remote: Remote, also: Iterable[str] = ()) -> Moved:
+    """Upload the present version, and `also` these hashes. The caller holds the workspace."""
+    moved = remote.send({*present_digests(workspace), *also})
     # Not as the default remote, whose plugin DVC would load for every command.
     with open_repo(workspace) as repo, repo.config.edit() as config:
         config["remote"][DVC_NAME] = {"url": remote.store.url}

@@ -1,0 +1,75 @@
+"""A few rows of a large Parquet file, found and read without decoding the rest."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from facewright.arrays import IntArray
+from facewright.errors import UserError
+
+
+def _array(values: IntArray) -> pa.Array:
+    # pa.array and to_numpy import pandas, which takes longer than a whole query.
+    whole = np.ascontiguousarray(values, np.int64)
+    return pa.Array.from_buffers(pa.int64(), len(whole), [None, pa.py_buffer(whole)])
+
+
+def _texts(values: Collection[str]) -> pa.Array:
+    encoded = [value.encode(errors="replace") for value in values]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def _places(mask: pa.ChunkedArray) -> IntArray:
+    found = pc.indices_nonzero(mask)
+    return np.from_dlpack(found).astype(np.int64) if len(found) else np.empty(0, np.int64)
+
+
+class Rows:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = pq.ParquetFile(path)
+        except pa.ArrowInvalid as error:
+            raise UserError(f"{path}: damaged. `facewright verify` says more.") from error
+        metadata = self._file.metadata
+        self._groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+        self._starts = np.cumsum([0, *(group.num_rows for group in self._groups)])
+        self._columns = {metadata.schema.column(at).path: at for at in range(metadata.num_columns)}
+
+    def _read(self, groups: Sequence[int], columns: Sequence[str]) -> pa.Table:
+        return self._file.read_row_groups(groups, columns, use_threads=False)
+
+    def with_ids(self, column: str, ids: Collection[int]) -> IntArray:
+        """Give the rows whose integer is one of these."""
+        values = self._read(range(len(self._groups)), [column])[column]
+        wanted = _array(np.array(list(ids)))
+        return _places(pc.equal(values, wanted[0]) if len(ids) == 1 else pc.is_in(values, wanted))
+
+    def with_texts(self, column: str, texts: Collection[str]) -> IntArray:
+        """Give the rows that hold one of these, looking only in groups whose range takes one in."""
+        found, wanted = [np.empty(0, np.int64)], _texts(texts)
+        for group, start in enumerate(self._starts[:-1]):
+            bounds = self._groups[group].column(self._columns[column]).statistics
+            known = bounds and bounds.has_min_max
+            if not known or any(bounds.min <= text <= bounds.max for text in texts):
+                found.append(start + _places(pc.is_in(self._read([group], [column])[0], wanted)))
+        return np.concatenate(found)
+
+    def filled(self, column: str) -> IntArray:
+        """Give the rows that are not null."""
+        return _places(self._read(range(len(self._groups)), [column])[column].is_valid())
+
+    def take(self, rows: IntArray, columns: Sequence[str]) -> list[dict[str, Any]]:
+        if not len(rows):
+            return []
+        group_of = np.searchsorted(self._starts, rows, side="right") - 1
+        groups, place = np.unique(group_of, return_inverse=True)
+        starts = np.cumsum([0, *np.diff(self._starts)[groups]])
+        within = rows - self._starts[group_of] + starts[place]
+        return list(self._read(groups.tolist(), columns).take(_array(within)).to_pylist())
