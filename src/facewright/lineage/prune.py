@@ -59,7 +59,8 @@ def _pinned(history: History) -> Iterator[tuple[str, Version]]:
     for ref, (lock, _) in zip(refs, committed_locks(root, refs), strict=True):
         yield f"git's {ref.split('/', 2)[-1]}", lock
     for run, step in _still_wanted(history):
-        yield title_of(history, step), run.version
+        if run.version.id not in history.pruned:  # by a clone that saw its model deleted
+            yield title_of(history, step), run.version
 
 
 def _objects(store: Store, path: str, digest: str) -> set[str]:
@@ -81,10 +82,13 @@ def plan_pruning(history: History) -> Plan:
     read = {dep for x in pinned.values() for step in x.steps.values() for dep in step.deps.items()}
     others = {("an output", digest) for digest in present_digests(history.workspace)}
     needed = set().union(*holds.values(), read & every, others)
-    try:
-        keep = set().union(*(_objects(store, *out) for out in needed))
-    except MissingError as error:
-        raise UserError(f"Nothing was pruned, as what must stay is not known: {error}") from error
+    keep: set[str] = set()
+    for out in needed:
+        try:
+            keep |= _objects(store, *out)
+        except MissingError as error:
+            why = next((why for why, held in holds.items() if out in held), "the present version")
+            raise UserError(f"Nothing was pruned, as {why} cannot be read: {error}") from error
     free: set[str] = set()
     for out in every - needed:
         with suppress(MissingError):  # pruned before, or never brought here

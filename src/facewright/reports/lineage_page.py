@@ -65,17 +65,16 @@ def _drawing(nodes: list[Node]) -> dict[str, Any]:
 
 
 def _origin_nodes(origin: Origin) -> Iterator[Node]:
-    flagged = {x.name for x in origin.licences if x.use == "non-commercial"}
     inputs = {f"{x.kind} {x.name}": x for x in origin.licences if x.kind == "source"}
     for key, source in inputs.items():
-        style = "flagged" * (source.name in flagged)
+        style = "flagged" * (source.use == "non-commercial")
         yield Node(key, key, source.terms or "licence not declared", style, [])
     if origin.stages:
         pack = origin.rounds[0].teacher if origin.rounds else "the pack"
         yield Node("the pack", pack, "detector and recogniser", "", [])
     outside = {"preflight": list(inputs), "ingest": ["the pack"]}
     for stage in origin.stages:
-        out = next((x for path, x in stage.outs.items() if not path.startswith("metrics/")), "")
+        out = next((x for path, x in stage.outs.items() if path.startswith("out/")), "")
         style = "asked" if out == origin.hash else "product" * bool(stage.product)
         note = " ".join(filter(None, [stage.product, out[:8], stage.verdict]))
         yield Node(stage.name, stage.name, note, style, stage.after + outside.get(stage.name, []))
@@ -110,7 +109,7 @@ def render_lineage(answer: Origin | Journey) -> str:
     return environment.get_template("lineage.html").render(
         title=answer.title,
         private=isinstance(answer, Journey),
-        flagged=[x.name for x in getattr(answer, "licences", []) if x.use == "non-commercial"],
+        flagged=[x for x in getattr(answer, "licences", []) if x.use == "non-commercial"],
         graph=_drawing(nodes),
         tables=tables,
         details=details,
