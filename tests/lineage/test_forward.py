@@ -10,7 +10,9 @@ from playwright.sync_api import sync_playwright
 
 from facewright.cleaning.decisions import Reason
 from facewright.errors import UserError
+from facewright.lineage.records import save_record
 from facewright.lineage.rows import Rows
+from facewright.lineage.steps import Summary
 
 QUIET = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
@@ -128,3 +130,15 @@ def test_the_page_draws_the_graph_and_labels_stay_text(ws, photos, tmp_path):
             boxes = {tuple(x.bounding_box().values()) for x in page.locator("svg rect").all()}
             assert len(boxes) == nodes
             assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_a_teacher_that_a_later_run_keeps_on_carries_its_lessons(ws, photos):
+    student = ws.add(whole=False).version.steps["teacher@2"]
+    later = ws.add([path for path in photos if not path.startswith("Ada")])
+    kept_on = {"sha256": student.sha256, "found": Summary(verdict="current")}
+    steps = [x.model_copy(update=kept_on) if x.name == student.name else x for x in later.steps]
+    save_record(ws.root, later.model_copy(update={"steps": steps}))
+    journey = ws.json("lineage", "--person", "Ada")
+    assert reached(journey, later.version)["model"] == ([], ["teacher"])
+    assert ws.json("lineage", "v2")["earlier"]["teacher@2"]["hash"] == student.hash
+    assert ws.json("prune")["freed"] == []

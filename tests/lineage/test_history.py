@@ -83,7 +83,7 @@ def test_terms_follow_a_model_that_became_the_pack(ws):
         "the pack (models:/face",
         "the student of round 2",
     ]
-    assert origin["pack_from"]["title"] == "models:/facewright/1"
+    assert origin["earlier"]["ingest"]["title"] == "models:/facewright/1"
     flagged = [x["terms"] for x in origin["licences"] if x["use"] == "non-commercial"]
     assert flagged == ["CC BY-NC 4.0"]
     assert "NON-COMMERCIAL" in ws.call("lineage", "v2").stdout

@@ -32,16 +32,13 @@ def title_of(history: History, step: Step) -> str:
     return named or f"{step.name if step.kind == 'teacher' else step.product} {step.hash[:8]}"
 
 
-def pack_home(history: History, version: Version) -> tuple[RunRecord, Step] | None:
-    """Find where the pack's recogniser was trained, if it is one of this workspace's models."""
-    pin = version.steps["ingest"].params["pins.recogniser"] if "ingest" in version.steps else ""
-    return history.home_of_weights(pin.removeprefix("sha256-"))
-
-
-def _rounds(version: Version, pack: str) -> list[Round]:
+def _rounds(version: Version, pack: str, earlier: dict[str, Origin]) -> list[Round]:
+    pack = earlier["ingest"].title if "ingest" in earlier else pack
     rounds, teacher, number = [], f"the pack ({pack})", 1
     while step := version.steps.get(f"teacher@{number}"):
         teacher = f"the student of round {number} ({step.hash[:8]})" if step.product else teacher
+        if step.name in earlier:
+            teacher = f"an earlier run's student ({earlier[step.name].title})"
         cleaned = version.steps.get(f"clean@{number}")
         student = step.found.verdict if step.found.verdict in ("promoted", "rejected") else None
         rounds.append(Round(number, teacher, student, cleaned.hash if cleaned else None))
@@ -117,11 +114,13 @@ def trace_back(history: History, target: Target, seen: frozenset[str] = frozense
     # A licence is often declared after the first run, which changes no step.
     holders = [other for other in history.runs if step and step.key in {x.key for x in other.steps}]
     licences = list(licences_behind(version, (holders or [run])[-1].params))
-    home, earlier = pack_home(history, version), None
+    earlier = {
+        name: trace_back(history, Target(*home), seen | {home[1].hash})
+        for name, home in history.borrowed(version).items()
+        if home[1].hash not in seen
+    }
+    licences += [licence for origin in earlier.values() for licence in origin.licences]
     pack = run.params.get("pins", {}).get("report", {}).get("pack", "not recorded")
-    if home and home[1].hash not in seen:
-        earlier = trace_back(history, Target(*home), seen | {home[1].hash})
-        licences, pack = [*licences, *earlier.licences], earlier.title
     return Origin(
         title=title_of(history, step) if step else f"run {run.name} ({run.id[:12]})",
         hash=step.hash if step else None,
@@ -129,10 +128,10 @@ def trace_back(history: History, target: Target, seen: frozenset[str] = frozense
         runs=[describe_run(history, each) for each in runs],
         data={path: digest for path, digest in version.files.items() if "metrics/" not in path},
         stages=stages,
-        rounds=_rounds(version, pack),
+        rounds=_rounds(version, pack, earlier),
         overrides=_overrides(history, version),
         approvals=_approvals(history, version),
         licences=list(dict.fromkeys(licences)),
         environments={x.id: x.environment.model_dump() for x in runs if x.environment},
-        pack_from=earlier,
+        earlier=earlier,
     )

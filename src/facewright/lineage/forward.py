@@ -8,7 +8,7 @@ from pathlib import Path
 from facewright.data.ids import content_id, identity_id
 from facewright.errors import UserError
 from facewright.files import sha256
-from facewright.lineage.backward import describe_run, pack_home, title_of
+from facewright.lineage.backward import describe_run, title_of
 from facewright.lineage.fates import Wanted, fates_in, name_others, open_manifest
 from facewright.lineage.history import History
 from facewright.lineage.steps import SALT, Step, Version
@@ -54,10 +54,9 @@ def _follow(
 ) -> None:
     """Add what these faces reached: in themselves, or through a model that had learnt from them."""
     carriers: dict[str, Reached] = {}
-    home = pack_home(history, version)
-    pack = all_of.get(home[1].hash) if home else None
-    if pack and (_LEARNT in pack.uses or pack.through):
-        carriers["ingest"] = pack
+    for name, (_, made) in history.borrowed(version).items():
+        if (model := all_of.get(made.hash)) and (_LEARNT in model.uses or model.through):
+            carriers[name] = model
     for step in filter(lambda step: step.product, version.steps.values()):
         uses = list(_uses(step, fates))
         behind = version.behind(step.name).steps

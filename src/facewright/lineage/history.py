@@ -142,6 +142,16 @@ class History:
         trained = (x for _, x in self.makers.values() if x.product and x.sha256 == sha256)
         return next((self.home_of(step.hash) for step in trained), None)
 
+    def borrowed(self, version: Version) -> dict[str, tuple[RunRecord, Step]]:
+        """Find the stages that use a model from an earlier version, as pack or as teacher."""
+        weights = {}
+        for step in version.steps.values():
+            if step.name == "ingest":
+                weights[step.name] = step.params["pins.recogniser"].removeprefix("sha256-")
+            elif (made := self.makers.get(step.key)) and made[1].found.verdict == "current":
+                weights[step.name] = made[1].sha256
+        return {name: home for name, x in weights.items() if (home := self.home_of_weights(x))}
+
     @cached_property
     def handed_out(self) -> list[tuple[RunRecord, Step]]:
         """Each registered model and each release, with the run that it belongs to."""

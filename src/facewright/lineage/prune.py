@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from facewright.errors import UserError
-from facewright.lineage.backward import pack_home, title_of
+from facewright.lineage.backward import title_of
 from facewright.lineage.history import History, committed_locks
 from facewright.lineage.records import Pruning, RunRecord, save_record
 from facewright.lineage.steps import Step, Version
@@ -71,10 +71,10 @@ def plan_pruning(history: History) -> Plan:
     store, pinned = history.store, dict(_pinned(history))
     waiting = list(pinned.values())
     for version in waiting:
-        home = pack_home(history, version)
-        if home and (why := f"the pack {title_of(history, home[1])}") not in pinned:
-            pinned[why] = home[0].version
-            waiting.append(home[0].version)
+        for run, step in history.borrowed(version).values():
+            if (why := f"{title_of(history, step)}, which a later version uses") not in pinned:
+                pinned[why] = run.version
+                waiting.append(run.version)
     holds = {why: set(version.files.items()) for why, version in pinned.items()}
     recorded = {name: set(run.version.files.items()) for name, run in history.versions.items()}
     every = set().union(*recorded.values())

@@ -9,7 +9,7 @@ from typing import Literal
 
 from facewright.errors import UserError
 from facewright.files import sha256
-from facewright.lineage.backward import pack_home, title_of
+from facewright.lineage.backward import title_of
 from facewright.lineage.history import History
 from facewright.lineage.store import Store
 from facewright.lineage.targets import Target
@@ -124,7 +124,7 @@ def _registry(history: History, models: Iterable[str], result: Verification) -> 
 
 
 def _wanted(history: History, targets: list[Target]) -> dict[str, list[tuple[str, str]]]:
-    """Give each target's files by its title, with those behind a pack that was trained here."""
+    """Give each target's files by its title, with those of the earlier models that it used."""
     wanted, waiting = {}, list(targets)
     if not targets:
         kept = (x for x in history.handed_out if x[0].version.id not in history.pruned)
@@ -137,7 +137,7 @@ def _wanted(history: History, targets: list[Target]) -> dict[str, list[tuple[str
         title = title_of(history, step) if step else f"version {run.version.id}"
         if title not in wanted:
             wanted[title] = list((target.needs if targets else run.version).files.items())
-            waiting += [Target(*home)] if (home := pack_home(history, run.version)) else []
+            waiting += [Target(*home) for home in history.borrowed(run.version).values()]
     return wanted
 
 

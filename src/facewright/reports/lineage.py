@@ -91,8 +91,8 @@ class Origin:
     approvals: list[Approval]
     licences: list[Licence]
     environments: dict[str, dict[str, Any]]
-    pack_from: "Origin | None"
-    """That of the pack's recogniser, if this workspace trained it."""
+    earlier: dict[str, "Origin"]
+    """That of each model from an earlier version, by the stage that took it as pack or teacher."""
 
 
 @dataclass

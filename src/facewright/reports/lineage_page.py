@@ -73,6 +73,10 @@ def _origin_nodes(origin: Origin) -> Iterator[Node]:
         pack = origin.rounds[0].teacher if origin.rounds else "the pack"
         yield Node("the pack", pack, "detector and recogniser", "", [])
     outside = {"preflight": list(inputs), "ingest": ["the pack"]}
+    for name, earlier in origin.earlier.items():
+        if name not in outside:
+            yield Node(earlier.title, earlier.title, "from an earlier version", "product", [])
+            outside[name] = [earlier.title]
     for stage in origin.stages:
         out = next((x for path, x in stage.outs.items() if path.startswith("out/")), "")
         style = "asked" if out == origin.hash else "product" * bool(stage.product)

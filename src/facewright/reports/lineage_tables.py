@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from facewright.reports.lineage import Decision, Fate, Journey, Origin, Reached, Run
 from facewright.reports.meanings import MEANINGS
@@ -91,9 +91,9 @@ def origin_tables(origin: Origin) -> Iterator[Table]:
         ],
         "not recorded",
     )
-    for table in origin_tables(origin.pack_from) if origin.pack_from else ():
-        assert origin.pack_from
-        yield Table(f"{table.title} of {origin.pack_from.title}", table.header, table.rows)
+    for earlier in origin.earlier.values():
+        for table in origin_tables(earlier):
+            yield replace(table, title=f"{table.title} of {earlier.title}")
 
 
 def _why(decision: Decision) -> str:
