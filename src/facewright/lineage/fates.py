@@ -79,7 +79,8 @@ def fates_in(store: Store, version: Version, wanted: Wanted) -> list[Fate]:
     found = [manifest.with_ids(column, ids) for column, ids in asked.items() if ids]
     faceless = manifest.filled("reason")
     if people := asked["identity_id"]:  # faces that cleaning brought in from other labels
-        found += [_inputs_of(x.with_ids("identities", people), faceless) for x in decided.values()]
+        rounds = {x.hash: decided[x.name] for x in cleaning if x.kind == "clean"}.values()
+        found += [_inputs_of(x.with_ids("identities", people), faceless) for x in rounds]
     rows = np.unique(np.concatenate(found))
     inputs = manifest.take(rows, ["path", "label", "reason", "face_id", "identity_id"])
     fates = [

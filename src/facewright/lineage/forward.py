@@ -1,5 +1,6 @@
 """From a photo or a person, on to every dataset, model and release that they reached."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -83,7 +84,7 @@ def _journey(history: History, title: str, wanted: Callable[[Version], Wanted]) 
             return fates_in(history.store, version, wanted(version))
         return None
 
-    with ThreadPoolExecutor() as pool:  # Arrow decodes without the GIL
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # Arrow decodes without the GIL
         found = dict(zip(distinct, pool.map(look_in, distinct.values()), strict=True))
     names: dict[str, str] = {}
     for key, version in distinct.items():
@@ -138,7 +139,7 @@ def trace_photo(history: History, photo: str) -> Journey:
             return manifest.take(rows, ["content_id", "face_id"])
         return []
 
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         for rows in pool.map(at_path, [version for digest, version in raw.items() if digest]):
             contents |= {row["content_id"] for row in rows if row["content_id"]}
             faces |= {row["face_id"] for row in rows if not row["content_id"]}

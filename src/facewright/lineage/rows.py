@@ -1,6 +1,6 @@
 """A few rows of a large Parquet file, found and read without decoding the rest."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ def _places(mask: pa.ChunkedArray) -> IntArray:
 class Rows:
     def __init__(self, path: Path) -> None:
         try:
-            self._file = pq.ParquetFile(path)
+            self._file = pq.ParquetFile(path, pre_buffer=False)
         except pa.ArrowInvalid as error:
             raise UserError(f"{path}: damaged. `facewright verify` says more.") from error
         metadata = self._file.metadata
@@ -45,25 +45,33 @@ class Rows:
     def _read(self, groups: Sequence[int], columns: Sequence[str]) -> pa.Table:
         return self._file.read_row_groups(groups, columns, use_threads=False)
 
+    def _scan(
+        self, column: str, test: Callable[[pa.ChunkedArray], Any], groups: Sequence[int]
+    ) -> IntArray:
+        # Group by group, the memory is used again. A whole column takes three times as long.
+        found = (self._starts[at] + _places(test(self._read([at], [column])[0])) for at in groups)
+        return np.concatenate([np.empty(0, np.int64), *found])
+
     def with_ids(self, column: str, ids: Collection[int]) -> IntArray:
         """Give the rows whose integer is one of these."""
-        values = self._read(range(len(self._groups)), [column])[column]
         wanted = _array(np.array(list(ids)))
-        return _places(pc.equal(values, wanted[0]) if len(ids) == 1 else pc.is_in(values, wanted))
+        test, against = (pc.equal, wanted[0]) if len(ids) == 1 else (pc.is_in, wanted)
+        return self._scan(column, lambda values: test(values, against), range(len(self._groups)))
 
     def with_texts(self, column: str, texts: Collection[str]) -> IntArray:
         """Give the rows that hold one of these, looking only in groups whose range takes one in."""
-        found, wanted = [np.empty(0, np.int64)], _texts(texts)
-        for group, start in enumerate(self._starts[:-1]):
-            bounds = self._groups[group].column(self._columns[column]).statistics
+
+        def may_hold(group: pq.RowGroupMetaData) -> bool:
+            bounds = group.column(self._columns[column]).statistics
             known = bounds and bounds.has_min_max
-            if not known or any(bounds.min <= text <= bounds.max for text in texts):
-                found.append(start + _places(pc.is_in(self._read([group], [column])[0], wanted)))
-        return np.concatenate(found)
+            return not known or any(bounds.min <= text <= bounds.max for text in texts)
+
+        wanted, groups = _texts(texts), [at for at, x in enumerate(self._groups) if may_hold(x)]
+        return self._scan(column, lambda values: pc.is_in(values, wanted), groups)
 
     def filled(self, column: str) -> IntArray:
         """Give the rows that are not null."""
-        return _places(self._read(range(len(self._groups)), [column])[column].is_valid())
+        return self._scan(column, pc.is_valid, range(len(self._groups)))
 
     def take(self, rows: IntArray, columns: Sequence[str]) -> list[dict[str, Any]]:
         if not len(rows):
