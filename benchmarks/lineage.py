@@ -118,7 +118,7 @@ class Generated:
             sha256 = hashlib.sha256(weights).hexdigest()
             step(name, deps, out, {"model.onnx": weights}, sha256=sha256, **more)
 
-        pins = {"pins.recogniser": f"sha256-{pack}"}
+        pins = {"ingest": {"shards": SHARDS}, "pins.recogniser": f"sha256-{pack}"}
         step("preflight", [], CHOICES, NO_CHOICES_YET.encode())
         step("ingest", [SALT, CHOICES], "out/faces", {"manifest.parquet": manifest}, params=pins)
         step("split", ["out/faces"], last := "out/split.parquet", pa.table({"role": roles}))

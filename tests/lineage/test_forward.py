@@ -35,8 +35,12 @@ def test_rows_are_those_of_a_plain_search(tmp_path_factory, rows, data):
     table = Rows(file)
     assert list(table.with_ids("id", ids)) == [n for n, x in enumerate(rows) if x[0] in ids]
     assert list(table.with_texts("text", texts)) == [n for n, x in enumerate(rows) if x[1] in texts]
-    assert list(table.filled("text")) == [n for n, x in enumerate(rows) if x[1] is not None]
     some = data.draw(st.permutations(range(len(rows))))[:5]
+    nulls = [n for n, x in enumerate(rows) if x[1] is None]
+    numbers = data.draw(st.permutations(range(len(nulls))))[:2]
+    assert table.nulls("text", np.array(some), np.array(numbers)) == {
+        row: number for number, row in enumerate(nulls) if row in some or number in numbers
+    }
     assert [x["text"] for x in table.take(np.array(some), ["text"])] == [rows[n][1] for n in some]
 
 

@@ -46,9 +46,9 @@ def _decision(stage: str, row: dict[str, Any]) -> Decision:
     )
 
 
-def _inputs_of(positions: IntArray, faceless: IntArray) -> IntArray:
-    """Turn places among the faces into rows of the manifest, which also has inputs with none."""
-    return positions + np.searchsorted(faceless - np.arange(len(faceless)), positions, "right")
+def _rows_of(manifest: Rows, version: Version, column: str, ids: Collection[int]) -> IntArray:
+    shards = version.steps["ingest"].params["ingest"]["shards"] if column == "identity_id" else 0
+    return manifest.with_ids(column, ids, shards)
 
 
 def _add_choices(store: Store, version: Version, fates: list[Fate]) -> None:
@@ -76,19 +76,21 @@ def fates_in(store: Store, version: Version, wanted: Wanted) -> list[Fate]:
     }
     asked = {"content_id": wanted.contents, "face_id": wanted.faces}
     asked["identity_id"] = [] if wanted.person is None else [wanted.person]
-    found = [manifest.with_ids(column, ids) for column, ids in asked.items() if ids]
-    faceless = manifest.filled("reason")
-    if people := asked["identity_id"]:  # faces that cleaning brought in from other labels
+    found = [_rows_of(manifest, version, column, ids) for column, ids in asked.items() if ids]
+    brought_in = [np.empty(0, np.int64)]  # by cleaning, from other labels
+    if people := asked["identity_id"]:
         rounds = {x.hash: decided[x.name] for x in cleaning if x.kind == "clean"}.values()
-        found += [_inputs_of(x.with_ids("identities", people), faceless) for x in rounds]
-    rows = np.unique(np.concatenate(found))
+        brought_in += [table.with_ids("identities", people) for table in rounds]
+    # Decisions have a row for each face, which is an input with no reason to drop it.
+    position_of = manifest.nulls("reason", np.concatenate(found), np.concatenate(brought_in))
+    rows = np.array(sorted({*np.concatenate(found).tolist(), *position_of}), np.int64)
     inputs = manifest.take(rows, ["path", "label", "reason", "face_id", "identity_id"])
     fates = [
         Fate(x["path"], x["label"], str(x["face_id"]), str(x["identity_id"]), x["reason"])
         for x in inputs
     ]
     faces = [fate for fate in fates if not fate.no_face]
-    positions = (rows - np.searchsorted(faceless, rows))[~np.isin(rows, faceless)]
+    positions = np.array(sorted(position_of.values()), np.int64)
     if split := version.steps.get("split"):
         roles = Rows(store.file(split.out, split.hash)).take(positions, ["role"])
         for fate, row in zip(faces, roles, strict=True):
@@ -110,7 +112,7 @@ def name_others(store: Store, version: Version, fates: list[Fate], names: dict[s
     for column, name, ids in (("face_id", "path", copies), ("identity_id", "label", people)):
         if unknown := [int(other) for other in ids if other and other not in names]:
             manifest = open_manifest(store, version)
-            found = manifest.take(manifest.with_ids(column, unknown), [column, name])
+            found = manifest.take(_rows_of(manifest, version, column, unknown), [column, name])
             names |= dict.fromkeys(map(str, unknown), "a person of a named test set")
             names |= {str(row[column]): row[name] for row in found}
     for decision in decisions:

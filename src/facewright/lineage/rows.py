@@ -52,26 +52,45 @@ class Rows:
         found = (self._starts[at] + _places(test(self._read([at], [column])[0])) for at in groups)
         return np.concatenate([np.empty(0, np.int64), *found])
 
-    def with_ids(self, column: str, ids: Collection[int]) -> IntArray:
-        """Give the rows whose integer is one of these."""
+    def _statistics(self, column: str) -> list[Any]:
+        return [group.column(self._columns[column]).statistics for group in self._groups]
+
+    def _may_hold(self, column: str, values: Collection[Any]) -> list[int]:
+        """Give the groups whose range takes in one of these values."""
+        return [
+            at
+            for at, of in enumerate(self._statistics(column))
+            if not (of and of.has_min_max) or any(of.min <= value <= of.max for value in values)
+        ]
+
+    def with_ids(self, column: str, ids: Collection[int], shards: int = 0) -> IntArray:
+        """Give the rows whose integer is one of these. With `shards`, it decides their `shard`."""
         wanted = _array(np.array(list(ids)))
         test, against = (pc.equal, wanted[0]) if len(ids) == 1 else (pc.is_in, wanted)
-        return self._scan(column, lambda values: test(values, against), range(len(self._groups)))
+        groups: Sequence[int] = range(len(self._groups))
+        if shards:
+            groups = self._may_hold("shard", {each % shards for each in ids})
+        return self._scan(column, lambda values: test(values, against), groups)
 
     def with_texts(self, column: str, texts: Collection[str]) -> IntArray:
-        """Give the rows that hold one of these, looking only in groups whose range takes one in."""
+        """Give the rows that hold one of these."""
+        wanted = _texts(texts)
+        return self._scan(column, lambda x: pc.is_in(x, wanted), self._may_hold(column, texts))
 
-        def may_hold(group: pq.RowGroupMetaData) -> bool:
-            bounds = group.column(self._columns[column]).statistics
-            known = bounds and bounds.has_min_max
-            return not known or any(bounds.min <= text <= bounds.max for text in texts)
-
-        wanted, groups = _texts(texts), [at for at, x in enumerate(self._groups) if may_hold(x)]
-        return self._scan(column, lambda values: pc.is_in(values, wanted), groups)
-
-    def filled(self, column: str) -> IntArray:
-        """Give the rows that are not null."""
-        return self._scan(column, pc.is_valid, range(len(self._groups)))
+    def nulls(self, column: str, rows: IntArray, numbers: IntArray) -> dict[int, int]:
+        """Number the null rows from 0. Give those among these rows, or with these numbers."""
+        before = np.cumsum([0, *(of.null_count if of else 0 for of in self._statistics(column))])
+        near = (
+            np.searchsorted(self._starts, rows, "right"),
+            np.searchsorted(before, numbers, "right"),
+        )
+        numbered: dict[int, int] = {}
+        for group in set((np.concatenate(near) - 1).tolist()):
+            found = self._scan(column, pc.is_null, [group])
+            places = before[group] + np.arange(len(found))
+            wanted = np.isin(found, rows) | np.isin(places, numbers)
+            numbered |= dict(zip(found[wanted].tolist(), places[wanted].tolist(), strict=True))
+        return numbered
 
     def take(self, rows: IntArray, columns: Sequence[str]) -> list[dict[str, Any]]:
         if not len(rows):
