@@ -1,9 +1,13 @@
+import pyarrow as pa
 import pytest
 
 from facewright.errors import UserError
+from facewright.lineage.history import History
 from facewright.lineage.licences import use_of
 from facewright.lineage.records import save_record
-from facewright.lineage.steps import Step, Version
+from facewright.lineage.steps import Step, Summary, Version
+from facewright.workspace.layout import Workspace
+from facewright.workspace.signoffs import OptIn, sign
 
 
 def test_runs_are_known_uncommitted_on_other_branches_and_after_deletion(ws):
@@ -100,3 +104,26 @@ def test_terms_follow_a_model_that_became_the_pack(ws):
 )
 def test_terms_are_flagged_by_their_wording(use, examples):
     assert set(map(use_of, examples.split("|"))) == {use}
+
+
+def test_overrides_and_opt_ins_are_named_with_who_made_them(ws):
+    run = ws.add()
+    choices = ws.store(b"choice,path,by,when\ndrop,Ada/1.jpg,Rita,May\ndrop,Bob/1.jpg,Rita,\n")
+    store = History.read(Workspace(ws.root)).store
+    decided = store.file("out/dataset", run.version.files["out/dataset"], "faces.parquet")
+    chosen = {"choice": ["drop"], "chosen_by": ["Rita"], "chosen_when": ["May"]}
+    ledger = pa.table({"path": ["Ada/1.jpg"], **chosen})
+    dataset = ws.store({"faces.parquet": decided.read_bytes(), "decisions.parquet": ledger})
+    changes = {
+        "ingest": {"deps": run.version.steps["ingest"].deps | {"inputs/choices.csv": choices}},
+        "deduplicate": {"params": {"pins.choices": "some"}, "outs": {"out/dataset": dataset}},
+        "release": {"found": Summary(figures={"opted_in": 1})},
+    }
+    steps = [step.model_copy(update=changes.get(step.name)) for step in run.steps]
+    save_record(ws.root, run.model_copy(update={"steps": steps}))
+    sign(Workspace(ws.root), OptIn(action="opted in", by="Omar", reason="A trial"))
+    sign(Workspace(ws.root), OptIn(action="opted in", data={"another": "one"}, reason="Not this"))
+    origin = ws.json("lineage", "latest")
+    assert origin["overrides"] == [{"by": "Rita", "choice": "drop", "count": 2, "last": "May"}]
+    assert [(x["action"], x["by"]) for x in origin["approvals"]] == [("opted in", "Omar")]
+    assert "drop chosen by Rita May" in ws.call("lineage", "--photo", "Ada/1.jpg").stdout

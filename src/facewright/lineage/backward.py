@@ -9,7 +9,7 @@ from facewright.lineage.steps import CHOICES, Step, Version
 from facewright.lineage.store import MissingError
 from facewright.lineage.targets import Target
 from facewright.reports.lineage import Approval, Origin, Overrides, Round, Run, Stage
-from facewright.workspace.signoffs import Acceptance, Promotion, Signoff, load_signoffs
+from facewright.workspace.signoffs import Acceptance, OptIn, Promotion, Signoff, load_signoffs
 
 
 def describe_run(history: History, run: RunRecord) -> Run:
@@ -67,7 +67,6 @@ def _overrides(history: History, version: Version) -> list[Overrides] | None:
 def _approvals(history: History, version: Version) -> list[Approval]:
     model, approvals = version.files.get("out/model"), []
     for entry in load_signoffs(history.workspace, Signoff):
-        said = entry.model_dump(mode="json")
         if isinstance(entry, Promotion):
             if not model or entry.model.dvc_hash != model:
                 continue
@@ -77,14 +76,16 @@ def _approvals(history: History, version: Version) -> list[Approval]:
             if not gate or gate.deps != entry.data:
                 continue
             subject = " ".join([f"{entry.gate} data", *entry.statistics])
-        else:  # leave to release what the audit could not judge: this candidate, or any
+        else:
+            assert isinstance(entry, OptIn)
             release = version.steps.get("release")
             if not release or not release.found.figures.get("opted_in"):
                 continue
-            if said["data"] not in (None, release.deps):
+            if entry.data not in (None, release.deps):
                 continue
-            subject = "this release" if said["data"] else "any inconclusive release"
-        approvals.append(Approval(said["action"], subject, entry.by, said["at"], entry.reason))
+            subject = "this release" if entry.data else "any inconclusive release"
+        at = entry.at.isoformat()
+        approvals.append(Approval(entry.action, subject, entry.by, at, entry.reason))
     return approvals
 
 

@@ -65,7 +65,7 @@ def _write_lock(root: Path, steps: list[Step]) -> None:
         parts = {
             "cmd": COMMAND + step.name,
             "deps": list(entries(step.deps)),
-            "params": step.params and {PARAMS: step.params},
+            "params": step.params and {PARAMS: dict(sorted(step.params.items()))},
             "outs": list(entries(outs)),
         }
         stages[step.name] = {key: part for key, part in parts.items() if part}
