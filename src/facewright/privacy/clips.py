@@ -54,12 +54,12 @@ def write_clip(frames: Iterator[Image], file: Path) -> None:
 
 def _follow(generator: Path, pack: Pack, crop: Image) -> dict[str, list[Step]]:
     recogniser = shared_recogniser(pack.recogniser, pack.recogniser_fingerprint)
-    painters = {RELEASED: NewFaces(Generator(generator), secret=_SECRET), **PAINTERS}
+    painters = [(RELEASED, NewFaces(Generator(generator), secret=_SECRET)), *PAINTERS.items()]
     scanner = load_scanner(pack)
     with tempfile.TemporaryDirectory() as scratch:
         files = {ORIGINAL: (source := Path(scratch, "source.mkv"))}
         write_clip(moving(crop), source)
-        for version, painter in painters.items():
+        for version, painter in painters:
             if painter:
                 files[version] = Path(scratch, f"{version}.mkv")
                 tools = Tools(scanner, painter, judge=None, references=None, allow_no_face=True)

@@ -78,7 +78,7 @@ class Comparison:
         usual = per_person(self.links[ORIGINAL].usual, self.identities)
         # The second bar keeps false alarms as rare among millions of faces as among hundreds.
         rare = np.quantile(self.links[RELEASED].nearest_stranger, _RARE, method="higher")
-        return int(np.sum(own_scores >= max(np.median(usual), rare))) if len(usual) else 0
+        return int(np.sum(own_scores >= np.maximum(np.median(usual), rare))) if len(usual) else 0
 
     def _figures(self, version: str, group: BoolArray) -> Figures:
         linked, people = self.links[version], self.identities[group]

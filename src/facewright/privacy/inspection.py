@@ -108,7 +108,7 @@ def own_scores(
 def _has_metadata(encoded: bytes) -> bool:
     with Image.open(io.BytesIO(encoded)) as image:
         segments = [name for name, _ in getattr(image, "applist", []) if name != "APP0"]
-        return bool(segments or [key for key in image.info if not key.startswith("jfif")])
+        return bool(segments or [key for key in image.info if not str(key).startswith("jfif")])
 
 
 def count_tagged(faces: FaceSet) -> int:

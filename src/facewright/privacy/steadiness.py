@@ -59,7 +59,7 @@ def _flicker(face: Face, first: _Seen, then: _Seen) -> float:
     places = flow + np.mgrid[:_SIDE, :_SIDE].T.astype(np.float32)
     inside = ((places >= 0) & (places <= _SIDE - 1)).all(axis=2)
     before, after = (
-        cv2.absdiff(cv2.remap(later, *cv2.split(places), cv2.INTER_LINEAR), earlier)[inside].mean()
+        cv2.absdiff(cv2.remap(later, places, None, cv2.INTER_LINEAR), earlier)[inside].mean()
         for earlier, later in patches
     )
     return float(after - before)

@@ -38,7 +38,7 @@ def verification(embeddings: Embeddings, identities: IntArray) -> Figures:
     )
     second = people.rows[np.concatenate(places)]
     scores = np.array([embeddings[a] @ embeddings[b] for a, b in zip(first, second, strict=True)])
-    found = embeddings.any(axis=1)
+    found = np.asarray(embeddings.any(axis=1))
     scores[~(found[first] & found[second])] = -np.inf
     right = right_pairs(scores, identities[first] == identities[second], np.tile(fold, 2))
     # Pairs that share a photo are no separate trials, so the interval counts photos.

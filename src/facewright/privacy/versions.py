@@ -1,5 +1,6 @@
 """The versions of a face that an audit sets side by side."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -25,7 +26,7 @@ def _painted(method: Method, crops: Crops) -> Crops:
     return painted
 
 
-BASELINES = {
+BASELINES: dict[str, Callable[[Crops], Crops]] = {
     BLANKED: blank_faces,
     "blur": partial(_painted, "blur"),
     "pixelate": partial(_painted, "pixelate"),
