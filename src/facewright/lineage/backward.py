@@ -21,7 +21,7 @@ def describe_run(history: History, run: RunRecord) -> Run:
         commit=history.commit_of.get(run.id),
         model=run.model,
         release=release.hash if release and release.product else None,
-        pruned=pruning and pruning.model_dump(mode="json", include={"by", "at"}),
+        pruned=pruning.model_dump(mode="json", include={"by", "at"}) if pruning else None,
     )
 
 

@@ -26,7 +26,7 @@ from facewright.workspace.preflight import write_params
 
 def _gather(history: History, run: RunRecord) -> dict[str, Path]:
     """Have every file whole in the cache, before anything is replaced."""
-    store, files = history.store, {}
+    store, files = history.store, dict[str, str]()
     try:
         for path, digest in run.version.files.items():
             files |= store.contents(path, digest)

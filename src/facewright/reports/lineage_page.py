@@ -109,8 +109,8 @@ def render_lineage(answer: Origin | Journey) -> str:
             details[f"The packages of run {run[:12]}"] = list(environment["packages"].items())
     else:
         nodes, tables = list(_journey_nodes(answer)), journey_tables(answer)
-    environment = page_environment(Path(__file__).with_name("lineage_page_templates"))
-    return environment.get_template("lineage.html").render(
+    templates = page_environment(Path(__file__).with_name("lineage_page_templates"))
+    return templates.get_template("lineage.html").render(
         title=answer.title,
         private=isinstance(answer, Journey),
         flagged=[x for x in getattr(answer, "licences", []) if x.use == "non-commercial"],
