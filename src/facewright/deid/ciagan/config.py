@@ -10,7 +10,7 @@ from facewright.training.config import cpu_speed
 RUN_DEFAULTS = {"batch_size": 8, "warmup_share": 0.03}
 """The run's settings where the user gives none."""
 
-_FEWEST_STEPS, _MOST_CPU_STEPS, _GPU_STEPS = 1000, 4000, 100_000
+_FEWEST_STEPS, _MOST_CPU_STEPS, _GPU_STEPS = 500, 2000, 100_000
 
 
 class CiaganConfig(Config):

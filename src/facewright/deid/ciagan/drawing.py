@@ -15,9 +15,9 @@ DRAWN = np.array([*JAW, *NOSE_BRIDGE, *INNER_LIPS])
 
 _FRACTION_BITS = 4
 _BROW_ARCH = [26, 25, 24, 19, 18, 17]
-_ABOVE_BROWS = np.array([7, 11, 12, 12, 11, 7], np.float32)
+_ABOVE_BROWS = np.array([13, 20, 23, 23, 20, 13], np.float32)
 _OUTWARDS = np.array([1, 0.7, 0.2, -0.2, -0.7, -1], np.float32)
-_RIM, _FEATHER = 0.5, 6.0
+_FEATHER = 4.5
 _MOST_TURNED = 0.95
 _AT_BORDER = np.minimum(np.arange(CROP_SIZE), np.arange(CROP_SIZE)[::-1]).astype(np.float32)
 FROM_BORDER = np.minimum.outer(_AT_BORDER, _AT_BORDER)
@@ -91,8 +91,8 @@ def depth_in_face(shape: FloatArray) -> FloatArray:
 
 
 def mask_of(depth: FloatArray) -> FloatArray:
-    """Cover the face from the brows down. The upper forehead stays, and gives the skin's tone."""
-    return smoothstep(np.minimum(depth - _RIM, 1.5 * FROM_BORDER) / np.float32(_FEATHER))
+    """Cover the face from mid-forehead down. What is left of its rim gives the skin's tone."""
+    return smoothstep(np.minimum(depth, 1.5 * FROM_BORDER) / np.float32(_FEATHER))
 
 
 def _masked(crop: Image, drawing: FloatArray, mask: FloatArray) -> Scene:

@@ -13,7 +13,10 @@ from facewright.deid.ciagan.prior import LOWER_LIP, Prior, texture_terms
 from facewright.deid.ciagan.warping import triangulate, warp
 from facewright.models.landmarks68 import INNER_LIPS, MIRRORED
 
-_POSES = 9
+_POSES = 6
+_SHAPE_STRENGTH, _EYELID_STRENGTH = 1.6, 0.7
+"""A regression explains only part of how people differ, so its faces would be too alike.
+But eyes that strong would be slits."""
 _LANDMARK_NOISE = 0.5
 _RIDGE_FACES = 30.0
 """What is fitted to few faces is drawn towards the average one."""
@@ -51,6 +54,15 @@ def _fit_poses(offsets: Doubles, people: IntArray) -> tuple[Doubles, Doubles]:
 def _solve(terms: FloatArray, products: FloatArray, free: int) -> FloatArray:
     ridge = np.where(np.arange(terms.shape[1]) < free, 1e-2, _RIDGE_FACES)
     return np.asarray(np.linalg.inv(terms.T @ terms + np.diag(ridge)), np.float32) @ products
+
+
+def _stronger(looks: FloatArray) -> FloatArray:
+    points = looks.reshape(len(looks), -1, 2)
+    stronger = _SHAPE_STRENGTH * points
+    for eye in (slice(36, 42), slice(42, 48)):
+        lids = points[:, eye] - points[:, eye].mean(1, keepdims=True)
+        stronger[:, eye] -= (_SHAPE_STRENGTH - _EYELID_STRENGTH) * lids
+    return stronger.reshape(looks.shape)
 
 
 def _frames(texture: FloatArray) -> float:
@@ -139,7 +151,7 @@ def fit_prior(faces: FaceSet, shapes: FloatArray, codes: FloatArray, sample: Boo
     looks = _solve(twice, np.asarray(twice.T @ (offsets - posed), np.float32), free=0)
     flat = mean.copy()
     flat[LOWER_LIP, 1] += _LIPS_APART
-    bases = np.vstack([poses, looks], dtype=np.float32)
+    bases = np.vstack([poses, _stronger(looks)], dtype=np.float32)
     prior = Prior(mean, reader.astype(np.float32), bases, flat, triangulate(flat), np.empty(0, "f"))
     textures = _fit_textures(prior, faces.select(sample), shapes[sample], codes[sample])
     return prior._replace(textures=textures)
