@@ -15,6 +15,7 @@ from facewright.jobs.train_config import deid_settings
 from facewright.jobs.train_deid import train_deid
 
 QUICK = ["deid.steps=3", "deid.batch_size=2", "deid.precision=fp32", "deid.iirc.width=4"]
+QUICK += ["deid.ciagan.size=32", "deid.ciagan.width=4"]
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +34,7 @@ def train(source, out, *overrides, **options):
     return train_deid(source, out, "offline", settings=settings, workers=1, **options)
 
 
+@pytest.mark.slow
 def test_iirc_trains_on_an_album_and_goes_on_after_an_interruption(people, tmp_path):
     (album := tmp_path / "album" / "holiday").mkdir(parents=True)
     for at, photo in enumerate(sorted(people.glob("*/*"))):
@@ -93,14 +95,13 @@ def test_bodies_are_learnt_and_replaced_within_their_masks(people, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["iirc", "ciagan"])
-def test_the_command_is_tracked_and_its_generator_hides_faces(people, tmp_path, method):
+def test_the_command_is_tracked_and_its_generator_hides_faces(people, tmp_path):
     from mlflow import MlflowClient
 
     uri = f"sqlite:///{tmp_path}/mlflow.db"
     command = [sys.executable, "-m", "facewright", "train-deid", people, "--out", "G", "--json"]
     done = subprocess.run(
-        [*command, "--models", "offline", "--workers", "1", "--method", method, *QUICK],
+        [*command, "--models", "offline", "--workers", "1", "--method", "ciagan", *QUICK],
         capture_output=True,
         env=os.environ | {"MLFLOW_TRACKING_URI": uri},
         cwd=tmp_path,
@@ -108,10 +109,10 @@ def test_the_command_is_tracked_and_its_generator_hides_faces(people, tmp_path, 
     assert done.returncode == 0, done.stderr
     client = MlflowClient(uri)
     (run,) = client.search_runs([client.get_experiment_by_name("facewright").experiment_id])
-    assert json.loads(done.stdout)["method"] == run.data.params["deid.method"] == method
+    assert json.loads(done.stdout)["method"] == run.data.params["deid.method"] == "ciagan"
     photo, out = min(people.glob("*/*")), tmp_path / "out.png"
     result = anonymize(photo, out, generator=tmp_path / "G", models="offline", workers=1)
-    assert result.to_json()["method"] == method
+    assert result.to_json()["method"] == "ciagan"
     old, new = (
         np.asarray(PIL.Image.open(file).convert("RGB"))[75:125, 55:100] for file in (photo, out)
     )

@@ -129,7 +129,13 @@ def train_deid(
         card = run.ranks.of_first(read_card(out) if run.ranks.first else None)
         assert card
     licences = [*(run.pack.licences if masks is None else ()), *card.licences]
-    counts = {"faces": len(faces), "people": len(np.unique(faces.identities))}
+    steps = config.steps_for(len(faces))
+    counts = {
+        "faces": len(faces),
+        "people": len(np.unique(faces.identities)),
+        "steps": steps,
+        "epochs": steps * config.batch_size / len(faces),
+    }
     return TrainedGenerator(
-        out, run.pack, config, card.subject, licences, faces.dropped(), metrics | counts
+        out, run.pack, config, card.subject, licences, faces.dropped(), counts | metrics
     )
