@@ -7,5 +7,5 @@ evaluate: {resamples: 100, latency_images: 3}
 deid: {steps: 2, batch_size: 2, device: cpu, precision: fp32, iirc: {width: 4}}
 judge: {steps: 2, batch_size: 16, device: cpu, precision: fp32}
 attacker: {steps: 2, batch_size: 8, device: cpu, precision: fp32}
-# An untrained generator draws a blend of the training people. The other limits still hold.
-audit: {max_impersonation: 1, detected_faces: 8, clips: 1}
+# An untrained generator draws a blend of the training people. Eight faces give only a rough rate.
+audit: {max_impersonation: 1, detected_faces: 8, min_detection: 0.5, clips: 1}
