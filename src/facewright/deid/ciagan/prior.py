@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from facewright.arrays import CROP_SIZE, FloatArray, Image, IntArray
@@ -11,11 +12,13 @@ from facewright.deid.ciagan.drawing import (
     Scene,
     depth_in_face,
     draw_landmarks,
+    fixed_point,
     mask_of,
 )
 from facewright.deid.ciagan.lighting import relight
 from facewright.deid.ciagan.warping import move_outline, warp
 from facewright.deid.mask import MID_GREY
+from facewright.models.landmarks68 import INNER_LIPS
 
 PRIOR_FILE = "prior.npz"
 LOWER_LIP = [55, 56, 57, 58, 59, 65, 66, 67]
@@ -31,6 +34,15 @@ def texture_terms(pose: FloatArray, shape: FloatArray, code: FloatArray) -> Floa
     """Give what a texture is linear in. Teeth show as soon as the lips part."""
     parted = np.tanh(_gap(shape) / 2)
     return np.concatenate([[1, parted], pose, code], dtype=np.float32)
+
+
+def _smooth_lips(face: FloatArray, shape: FloatArray) -> FloatArray:
+    """Blur the line between closed lips, where teeth are squeezed into specks."""
+    line = np.zeros((CROP_SIZE, CROP_SIZE), np.float32)
+    cv2.polylines(line, [fixed_point(shape[INNER_LIPS])], True, 1, 3, cv2.LINE_8, 4)
+    weights = cv2.blur(line, (3, 3)) * np.float32(np.clip(2 - _gap(shape) / 2, 0, 1))
+    blurred = cv2.GaussianBlur(face, (0, 0), sigmaX=1.5, sigmaY=0.6)
+    return np.asarray(face + weights[..., None] * (blurred - face))
 
 
 class Prior(NamedTuple):
@@ -68,6 +80,6 @@ class Prior(NamedTuple):
         depth = depth_in_face(new)
         mask = mask_of(depth)
         rim = (1 - mask) * depth.clip(max=3)
-        face = relight(warp(texture, self.flat, new, self.triangles), photo, rim)
+        face = relight(_smooth_lips(warp(texture, self.flat, new, self.triangles), new), photo, rim)
         canvas = (photo + mask[..., None] * (face - photo)) / np.float32(MID_GREY) - 1
         return Scene(draw_landmarks(new), canvas, mask, np.maximum(mask, moved))
