@@ -19,5 +19,6 @@ iirc:
   distance_weight: 0.2
   separation_weight: 0
   tone_weight: 0
+  seam_weight: 0
   roughness_weight: 0
   straying_weight: 0

@@ -14,7 +14,7 @@ from facewright.deid.generator import Generator
 from facewright.deid.identity_space import fit_space, sample_faces
 from facewright.deid.iirc import training
 from facewright.deid.iirc.config import IircConfig
-from facewright.deid.iirc.losses import identity_losses, roughness, ssim, tone
+from facewright.deid.iirc.losses import identity_losses, roughness, seam, ssim, tone
 from facewright.deid.iirc.runtime import GENERATOR_FILE, LINEAR_FILE
 from facewright.deid.iirc.training import train_iirc
 from facewright.deid.pixels import jitter
@@ -73,6 +73,14 @@ def test_tone_ignores_features_and_minds_a_tint_most():
     grey = torch.zeros(1, 3, 56, 56)
     stripes, tint = grey + torch.arange(56) % 2 - 0.5, torch.tensor([1.0, -1, 1])[:, None, None]
     assert 0 == tone(stripes, grey) < tone(grey + 1, grey) < tone(grey + tint, grey)
+
+
+def test_only_the_edge_of_a_mask_is_a_seam():
+    masks, photos = torch.zeros(2, 1, 1, 56, 56)
+    masks[..., 10:46, 10:46] = 1
+    middle = torch.zeros_like(masks)
+    middle[..., 14:42, 14:42] = 1
+    assert (seam(middle, photos, masks), seam(masks, photos, masks)) == (0, 1)
 
 
 def test_identity_losses_judge_each_branch_and_their_distance(orl_faces, orl_embeddings):
@@ -144,13 +152,12 @@ def test_each_loss_reaches_the_weights_alone_and_none_does_at_zero(
     saved = []
     monkeypatch.setattr(training, "save_generator", lambda painter, *_: saved.append(painter))
     prepared = training.prepare(*few, IircConfig(), 0)
-    monkeypatch.setattr(training, "prepare", lambda *_: prepared)
 
     def trained(**weights):
         iirc = dict.fromkeys(WEIGHTS, 0) | weights | {"width": 4}
         config = DeidConfig(steps=2, batch_size=2, iirc=iirc)
-        train_iirc(*few, offline_pack.recogniser, tmp_path / "out", config)
-        return torch.nn.utils.parameters_to_vector(saved[-1].parameters())
+        train_iirc(*few, offline_pack.recogniser, tmp_path / "out", config, prepared=prepared)
+        return torch.cat([weights.flatten() for weights in saved[-1].parameters()])
 
     untrained = trained()
     assert not saved[-1].unet.leave.weight.any()
@@ -176,7 +183,9 @@ def test_the_papers_size_trains_and_hides_its_square(few, offline_pack, tmp_path
 
 
 @pytest.mark.slow
-def test_a_resumed_run_gives_the_same_bytes(few, offline_pack, quick, generator, tmp_path):
+def test_a_resumed_run_gives_the_same_bytes_whatever_it_would_fit_now(
+    few, offline_pack, quick, generator, tmp_path
+):
     def kill(step, _):
         if step == 2:
             raise KilledError
@@ -186,11 +195,12 @@ def test_a_resumed_run_gives_the_same_bytes(few, offline_pack, quick, generator,
     with pytest.raises(KilledError):
         train_iirc(*arguments, kill)
     assert not (tmp_path / "out").exists()
-    steps = []
-    train_iirc(*arguments, lambda step, _: steps.append(step))
+    steps, other = [], training.prepare(*few, quick.iirc, seed=1)
+    other.coordinates.axes.neg_()
+    train_iirc(*arguments, lambda step, _: steps.append(step), prepared=other)
     assert steps == [2, 3]
-    resumed, whole = (folder / GENERATOR_FILE for folder in (tmp_path / "out", generator))
-    assert resumed.read_bytes() == whole.read_bytes()
+    for file in generator.iterdir():
+        assert (tmp_path / "out" / file.name).read_bytes() == file.read_bytes(), file.name
 
 
 @pytest.mark.slow

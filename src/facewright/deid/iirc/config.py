@@ -10,10 +10,10 @@ from facewright.training.config import cpu_speed
 RUN_DEFAULTS = {"batch_size": 8, "warmup_share": 0.03}
 """The run's settings where the user gives none."""
 
-_FEWEST_STEPS = 1500
-_MOST_CPU_STEPS = 10_000
+_FEWEST_STEPS = 500
+_MOST_CPU_STEPS = 2500
 _GPU_STEPS = 100_000
-_STEPS_PER_FACE = 2.3
+_STEPS_PER_FACE = 0.5
 
 
 class IircConfig(Config):
@@ -33,7 +33,7 @@ class IircConfig(Config):
     """The paper's is RMSprop."""
     own_share: float = Field(default=0.25, gt=0, le=1)
     """The share of each step's faces that are also generated as themselves."""
-    adversarial_weight: float = Field(default=0.02, ge=0)
+    adversarial_weight: float = Field(default=0.03, ge=0)
     """How much both branches must fool the discriminator."""
     reconstruction_weight: float = Field(default=5.0, ge=0)
     """How much a face generated as itself must match the photo, by mean squared error."""
@@ -51,9 +51,11 @@ class IircConfig(Config):
     """How much a new face must keep away from its original and from every training person."""
     tone_weight: float = Field(default=5.0, ge=0)
     """How much a new face must have the photo's light and colour."""
-    roughness_weight: float = Field(default=1.5, ge=0)
+    seam_weight: float = Field(default=1.0, ge=0)
+    """How much a new face must continue the photo, just inside its mask."""
+    roughness_weight: float = Field(default=0.2, ge=0)
     """How much streaks and specks cost in what the U-Net draws."""
-    straying_weight: float = Field(default=0.1, ge=0)
+    straying_weight: float = Field(default=0.12, ge=0)
     """How much it costs to exaggerate a sketch. Less gives more distinct faces, and odder ones."""
 
     @model_validator(mode="after")

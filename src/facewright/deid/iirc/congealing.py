@@ -92,15 +92,14 @@ def _find_poses(flows: Tensor, contrast: Tensor, vectors: Tensor) -> Tensor:
     return torch.cat([turn, nod, mouth], dim=1)
 
 
+def _edges(crops: Crops) -> Tensor:
+    return in_blocks(lambda rows: torch.from_numpy(edge_histograms(crops[rows])), len(crops))
+
+
 def congeal(crops: Crops, vectors: Tensor) -> Congealed:
     """Align crops, given their identity vectors."""
     count = len(crops)
-    edges = torch.cat(
-        [
-            in_blocks(lambda rows: torch.from_numpy(edge_histograms(each[rows])), count)  # noqa: B023
-            for each in (crops, np.flip(crops, 2))
-        ]
-    ).double()
+    edges = torch.cat([_edges(crops), _edges(np.flip(crops, 2))]).double()
     ridge = F.pad(torch.full((edges.shape[1] - 1,), _READER_RIDGE), (0, 1)).diag()
     to_reader = torch.linalg.solve(edges.T @ edges + ridge, edges.T).float()
     photos = in_blocks(lambda rows: even_contrast(to_images(crops[rows]).contiguous()), count)
@@ -116,7 +115,7 @@ def congeal(crops: Crops, vectors: Tensor) -> Congealed:
             flows[rows] = rest + pull(start, rest)
         # Or the template would drift away from the crops' own alignment.
         flows -= regress(flows, poses * (1 - unturned), nobody)[0][0]
-        aligned = in_blocks(lambda rows: pull(photos[rows], flows[rows]), count)  # noqa: B023
+        aligned = torch.cat(list(map(pull, photos.split(_BLOCK), flows.split(_BLOCK))))
         found = _find_poses(flows, aligned, vectors)
         reader = to_reader @ torch.cat([found, found * torch.tensor(MIRRORED_POSE)])
         poses = edges[:count].float() @ reader

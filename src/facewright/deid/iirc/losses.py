@@ -10,7 +10,7 @@ _WINDOW = 7
 _SSIM_FLOORS = (0.02**2, 0.06**2)
 """SSIM's usual constants, for pixels from -1 to 1."""
 _LEAST_GAP = 0.01
-_TONE_CELLS = 7
+_TONE_CELLS, _SEAM = 7, 7
 
 
 def ssim(first: Tensor, second: Tensor) -> Tensor:
@@ -31,6 +31,13 @@ def tone(new: Tensor, photos: Tensor) -> Tensor:
     """Measure how far light and colour are from the photos', over blocks too large for features."""
     gaps = F.adaptive_avg_pool2d(new - photos, _TONE_CELLS)
     return gaps.abs().mean() + 2 * (gaps - gaps.mean(1, keepdim=True)).abs().mean()
+
+
+def seam(new: Tensor, photos: Tensor, masks: Tensor) -> Tensor:
+    """Measure how far the pixels just inside the masks' edges are from the photos'."""
+    around = F.avg_pool2d(masks, _SEAM, stride=1, padding=_SEAM // 2, count_include_pad=False)
+    band = F.relu(masks - around)
+    return ((new - photos).abs() * band).mean() / band.mean()
 
 
 def _curvature(images: Tensor) -> Tensor:

@@ -19,8 +19,9 @@ from facewright.deid.iirc.warps import FLOW_SIZE, invert, mirrored, pull
 from facewright.deid.pixels import blurring, both_ways, resizing
 from facewright.training.batches import to_images
 
-_TEXTURES, _SHAPES, _HIDDEN = 64, 48, 256
+_TEXTURES, _SHAPES, _HIDDEN = 128, 48, 256
 _CARICATURE = 1.6
+"""A regression draws faces towards the average one. Sketches start this much farther out."""
 _COLOURFULNESS = 0.6
 _FIRST_CLAIM, _CAUTIOUS = 1.0, 100.0
 _SHARPENING = {1.2: 1.0, 4.0: 0.25}
@@ -32,6 +33,7 @@ _BRIDGE = (..., slice(42, 57), slice(52, 60))
 _RIMS = (..., slice(58, 70), [*range(26, 46), *range(66, 86)])
 _INNER = (..., slice(36, 104), slice(30, 82))
 _BARE_SHARE = 0.75
+_AS_FLOWS = (-1, 2, FLOW_SIZE, FLOW_SIZE)
 
 
 class Parts(NamedTuple):
@@ -122,7 +124,7 @@ class Sketcher(nn.Module):
         super().__init__()
         for name, part in (parts._asdict() | {"beyond": beyond_face()}).items():
             # Flat, or `place` would store them channels last.
-            self.register_buffer(name, part.flatten(1), persistent=False)
+            self.register_buffer(name, part.flatten(1))
         self.counts = [len(parts.textures), len(parts.flows)]
         self.hidden = nn.Linear(dims + POSE_DIMS, _HIDDEN)
         self.choose = zeroed(nn.Linear(dims + _HIDDEN, sum(self.counts)))
@@ -134,13 +136,10 @@ class Sketcher(nn.Module):
         hidden = F.silu(self.hidden(torch.cat([identities, poses], dim=1)))
         changes = self.choose(torch.cat([identities, hidden], dim=1))
         of_texture, of_flow = (identities @ self.start + changes).split(self.counts, dim=1)
-        terms, as_flows = (
-            pose_terms(poses * poses.new_tensor(_FOLLOWING)),
-            (-1, 2, FLOW_SIZE, FLOW_SIZE),
-        )
+        terms = pose_terms(poses * poses.new_tensor(_FOLLOWING))
         textures = terms @ self.pose_textures + of_texture @ self.textures
-        posed = invert((terms @ self.pose_flows).view(as_flows))
-        flows = posed - pull((of_flow @ self.flows).view(as_flows), posed)
+        posed = invert((terms @ self.pose_flows).view(_AS_FLOWS))
+        flows = posed - pull((of_flow @ self.flows).view(_AS_FLOWS), posed)
         sketches = pull(textures.view(-1, 3, CROP_SIZE, CROP_SIZE), flows)
         beyond = self.beyond.view(1, 1, CROP_SIZE, CROP_SIZE).expand(poses.shape[0], -1, -1, -1)
         return sketches, pull(beyond, posed), changes.square().mean()

@@ -11,12 +11,11 @@ from facewright.arrays import CROP_SIZE, Embeddings
 from facewright.data.faceset import FaceSet
 from facewright.deid.card import Card
 from facewright.deid.config import DeidConfig
-from facewright.deid.identity_space import IdentitySpace
-from facewright.deid.iirc.losses import identity_losses, roughness, ssim, tone
+from facewright.deid.iirc.losses import identity_losses, roughness, seam, ssim, tone
 from facewright.deid.iirc.networks import Discriminator
 from facewright.deid.iirc.painters import Exported, Painter, PlainPainter, SketchPainter
 from facewright.deid.iirc.pose import POSE_DIMS, read_pose
-from facewright.deid.iirc.preparation import Prepared, prepare
+from facewright.deid.iirc.preparation import Coordinates, Prepared, prepare
 from facewright.deid.iirc.rotation import VERSIONS, rotation
 from facewright.deid.iirc.runtime import GENERATOR_FILE, LinearMaps
 from facewright.deid.mask import MID_GREY
@@ -42,42 +41,43 @@ def _optimiser(network: nn.Module, kind: str, rate: float) -> torch.optim.Optimi
     return torch.optim.Adam(network.parameters(), rate, (0.8, 0.99), fused=True)
 
 
-def _inputs(photos: Tensor, embeddings: Embeddings, prepared: Prepared) -> list[Tensor]:
+def _inputs(photos: Tensor, embeddings: Embeddings, maps: LinearMaps) -> list[Tensor]:
     """Give the photos' poses, their own identity vectors, and those rotated."""
     crops = (MID_GREY * (photos + 1)).round().byte().permute(0, 2, 3, 1).cpu().numpy()
-    own = prepared.maps.identities(embeddings)
+    own = maps.identities(embeddings)
     # With a new key at each step the generator meets every direction, so it serves any key, and
     # any other kind of target.
     key, version = torch.randint(256, (32,)).byte().numpy(), int(torch.randint(len(VERSIONS), ()))
     rotated = own @ rotation(key.tobytes(), VERSIONS[version], own.shape[1])
-    arrays = read_pose(crops, prepared.maps.reader), own, rotated, embeddings
+    arrays = read_pose(crops, maps.reader), own, rotated, embeddings
     return [torch.tensor(array).to(photos.device, non_blocking=True) for array in arrays]
 
 
 def _trainee(
     painter: Painter,
     guide: nn.Module,
-    prepared: Prepared,
+    coordinates: Coordinates,
     embeddings: Embeddings,
     config: DeidConfig,
     ranks: Ranks,
 ) -> Trainee:
     critic = Discriminator(config.iirc.width)
-    networks = nn.ModuleList([painter, critic])
+    networks = nn.ModuleList([painter, critic, coordinates])
     place(networks, config)
     place(guide, config)
-    space = IdentitySpace(*(part.to(config.device) for part in prepared.space))
     rate = config.learning_rate or _LEARNING_RATES[config.iirc.optimiser]
-    optimisers = [_optimiser(network, config.iirc.optimiser, rate) for network in networks]
-    paint, judge = (replicate(network, config, ranks) for network in networks)
+    optimisers = [_optimiser(network, config.iirc.optimiser, rate) for network in (painter, critic)]
+    paint, judge = (replicate(network, config, ranks) for network in (painter, critic))
 
     def updates(batch: Batch) -> Iterator[Update]:
         photos = vary(batch.images.contiguous())
-        poses, own, rotated, originals = _inputs(photos, embeddings[batch.positions], prepared)
+        known = embeddings[batch.positions]
+        poses, own, rotated, originals = _inputs(photos, known, coordinates.maps())
         count, twice = len(photos), math.ceil(config.iirc.own_share * len(photos))
         wanted = torch.cat([rotated, own[:twice]])
         painting = paint(*(torch.cat([x, x[:twice]]) for x in (photos, poses)), wanted)
-        real, fake = (both_ways(painter.shrink, x).float() for x in (photos, painting.crops))
+        full_size = photos, painting.crops, painting.masks[:count]
+        real, fake, masks = (both_ways(painter.shrink, x).float() for x in full_size)
         new, rebuilt = fake.split([count, twice])
         seen = guide(jitter(painting.crops).contiguous(memory_format=torch.channels_last))
         losses = {
@@ -86,9 +86,10 @@ def _trainee(
             "own_ssim": 1 - ssim(rebuilt, real[:twice]),
             "new_ssim": 1 - ssim(new, real),
             "tone": tone(new, real),
+            "seam": seam(new, real, masks),
             "roughness": roughness(painting.corrections),
             "straying": painting.straying,
-        } | identity_losses(space, seen, wanted, originals)
+        } | identity_losses(coordinates.space(), seen, wanted, originals)
         weighted = [getattr(config.iirc, f"{name}_weight") * loss for name, loss in losses.items()]
         values = {f"{name}_loss": loss for name, loss in losses.items()}
         yield Update(torch.stack(weighted).sum(), optimisers[:1], values)
@@ -121,11 +122,13 @@ def train_iirc(
     config: DeidConfig,
     checkpoints: Path | Store | None = None,
     log: Log | None = None,
+    prepared: Prepared | None = None,
 ) -> dict[str, float]:
     """Train a generator into the new folder `out`, and give its last losses.
 
     `embeddings` are those of the recogniser `guide`, row for row with `faces`. No loss uses a
-    label. With several ranks, the first writes `out`.
+    label. With several ranks, the first writes `out`. Runs that differ only in their losses can
+    share what `prepare` gave.
     """
     recogniser = to_torch(guide).eval().requires_grad_(False)
     if embeddings.shape != (expected := (len(faces), recogniser.dim)):
@@ -136,21 +139,21 @@ def train_iirc(
             f"It needs at least {_FEWEST_PEOPLE}: add people to the source."
         )
     with join(config.device) as ranks:
+        prepared = prepared or prepare(faces, embeddings, config.iirc, config.seed)
+        # Nodes of different kinds could each find its axes with other signs.
+        coordinates, parts = ranks.of_first(prepared)
+        dims = len(coordinates.axes)
         with seeded(config.seed):
-            # Nodes of different kinds could each find these axes with other signs.
-            prepared = ranks.of_first(prepare(faces, embeddings, config.iirc, config.seed))
-        with seeded(config.seed):
-            dims, parts = len(prepared.space.axes), prepared.parts
             painter = (
                 SketchPainter(config.iirc, dims, parts)
                 if parts
                 else PlainPainter(config.iirc, dims)
             )
-            trainee = _trainee(painter, recogniser, prepared, embeddings, config, ranks)
+            trainee = _trainee(painter, recogniser, coordinates, embeddings, config, ranks)
         title = "Training the de-identifier"
         metrics = run_steps(title, trainee, faces, config, ranks, checkpoints, log)
         with ranks.together():
             if ranks.first:
                 card = Card(method="iirc", target_dims=dims, guide=sha256(guide))
-                save_generator(painter, prepared.maps, card, out)
+                save_generator(painter, coordinates.maps(), card, out)
     return metrics
