@@ -20,7 +20,8 @@ def test_the_first_champion_is_judged_against_the_pack_and_the_reasons_are_kept(
     assert "the pack" in decision["reason"]
     assert {"track", "accuracy", "fairness"} == results(decision["checks"]).keys()
     assert decision["model"]["dvc_hash"] == project.hashes()["out/model"]
-    assert signoffs(project) == [decision]
+    opt_in, promotion = signoffs(project)
+    assert (opt_in["action"], promotion) == ("opted in", decision)
     version = project.mlflow().get_model_version_by_alias("facewright", "champion")
     assert decision["reason"] in version.tags["decision"]
 
@@ -51,7 +52,7 @@ def test_a_reviewers_week(project, first_run):
         assert again["champion"] == V1
         assert results(again["promotion"]["checks"])["approval"] == "failed"
     actions = [entry["action"] for entry in signoffs(project)]
-    assert actions == ["promoted", "refused", "approved", "rolled back", "refused"]
+    assert actions == ["opted in", "promoted", "refused", "approved", "rolled back", "refused"]
     shutil.rmtree(project.root / "out/evaluation")
     cached = project.json("compare", second["mlflow_run"], again["mlflow_run"])
     assert len(cached["test_sets"]["held_out"]["differences"]) == 1
