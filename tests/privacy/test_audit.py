@@ -98,10 +98,25 @@ def test_one_unchanged_face_outside_the_sample_is_found_among_undetected_ones(ca
     config = QUICK.model_copy(update={"compared_faces": 12})
     case = case_of(all_but_one_black, ["declined"] * 12 + [None] * 24)
     audit = audit_release(case, [], config, workers=1)
+    assert audit.metrics()["looks/released/filled"] == pytest.approx(1 / 3)
+    assert "looks/released/filled" not in audit.to_json()["intervals"]
     assert audit.metrics()["guide/released/own_photo"] == 0
     assert audit.metrics()["exposed_faces"] == 1
     for figure in ("filled", "pack_detection", "hog_detection"):
         assert any(f"`{figure}`" in fault for fault in audit.ruling.faults)
+
+
+@pytest.mark.parametrize(("filled", "own_photo"), [(30, 1), (36, 0)])
+def test_filled_crops_do_not_thin_a_leak_out(case_of, filled, own_photo):
+    def fill(crops):
+        crops[:filled] = 128
+        return crops
+
+    case = case_of(fill, ["declined"] * filled + [None] * (36 - filled))
+    config = AuditConfig(detected_faces=1).model_copy(update={"compared_faces": 6})
+    audit = audit_release(case, [], config, workers=1)
+    assert audit.metrics()["guide/released/own_photo"] == pytest.approx(own_photo, abs=0.2)
+    assert audit.ruling.verdict == "failed"
 
 
 def test_moved_features_are_measured_in_eye_distances(case_of):
@@ -136,6 +151,17 @@ def test_a_descendant_of_the_guide_is_no_independent_judge(case_of, offline_pack
     with pytest.raises(UserError, match=r"audit\.recognisers\.mine: .* shares weights"):
         audit_release(case_of(np.copy), [Judge("mine", "independent", tuned, "a.onnx")], QUICK)
     assert not share_weights(altered(guide, tmp_path / "b.onnx", rng.permutation), guide)
+
+
+@pytest.mark.parametrize(("kind", "zero"), [(np.int8, 0), (np.uint8, 128)])
+def test_a_quantised_guide_shares_its_weights(offline_pack, tmp_path, kind, zero):
+    model = onnx.load(offline_pack.recogniser)
+    for tensor in (x for x in model.graph.initializer if len(x.dims) > 1):
+        values = onnx.numpy_helper.to_array(tensor)
+        levels = kind(np.rint(127 * values / np.abs(values).max()) + zero)
+        tensor.CopyFrom(onnx.numpy_helper.from_array(levels, tensor.name))
+    onnx.save(model, tmp_path / "int8.onnx")
+    assert share_weights(tmp_path / "int8.onnx", offline_pack.recogniser)
 
 
 def test_the_attacker_trains_on_three_versions_of_each_face_under_its_real_identity(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from facewright.arrays import BoolArray, Embeddings
+from facewright.arrays import BoolArray, Embeddings, IntArray
 from facewright.evaluation.result import Estimate
 from facewright.models.packs import Pack
 from facewright.privacy.clips import measure_motion
@@ -20,7 +20,7 @@ from facewright.privacy.known_pairs import known_pairs_curve
 from facewright.privacy.linkage import match_threshold
 from facewright.privacy.projection import project
 from facewright.privacy.sample import sample_people, spread_over_people
-from facewright.privacy.shares import Figures, estimates
+from facewright.privacy.shares import Figures, exactly
 from facewright.privacy.verdict import Evidence, Ruling, rule
 from facewright.privacy.versions import ORIGINAL, RELEASED
 
@@ -97,6 +97,17 @@ def _hearings(judge: Judge, compared: Comparison, unseen: BoolArray) -> list[Hea
     return [compared.hear(judge), *([compared.hear(judge, unseen)] if unseen.any() else [])]
 
 
+def _sample(case: Case, most: int) -> IntArray:
+    """Choose among the faces that were drawn, if any were.
+
+    Grey crops would thin a leak out. To some judges they resemble everybody, and would also raise
+    the threshold of a match.
+    """
+    filled = case.faces.filled
+    rows = np.flatnonzero(~filled | filled.all())
+    return rows[sample_people(case.faces.identities[rows], case.unseen[rows], most)]
+
+
 def _looks(
     case: Case, guide: Comparison, sample: Paired, config: AuditConfig, workers: int | None
 ) -> dict[str, Figures]:
@@ -111,7 +122,7 @@ def _looks(
             threshold = match_threshold(guide.embeddings[ORIGINAL], guide.identities, guide.rate)
             motion = measure_motion(crops, case.generator, case.pack, threshold, workers)
             looks = {version: of | motion.get(version, {}) for version, of in looks.items()}
-    looks[RELEASED] |= estimates(case.faces.identities, filled=case.faces.filled)
+    looks[RELEASED]["filled"] = exactly(case.faces.filled.mean())  # of all crops, so no interval
     return looks
 
 
@@ -125,7 +136,7 @@ def audit_release(
     for judge in others:
         if judge.role == "independent":
             require_independent(judge, guide)
-    rows = sample_people(faces.identities, case.unseen, config.compared_faces)
+    rows = _sample(case, config.compared_faces)
     sample, unseen = faces.select(rows), case.unseen[rows]
     hearings, exposed, comparisons = [], {}, []
     for judge in (guide, *others):

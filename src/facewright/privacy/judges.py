@@ -37,7 +37,7 @@ def _weights(model: Path) -> dict[int, list[FloatArray]]:
     constants = [a.t for node in graph.node for a in node.attribute if a.HasField("t")]
     for tensor in (*graph.initializer, *constants):
         values = onnx.numpy_helper.to_array(tensor)
-        if values.dtype.kind == "f" and np.squeeze(values).ndim > 1:
+        if values.dtype.kind in "fiu" and np.squeeze(values).ndim > 1:
             start = values.ravel()[:_COMPARED_WEIGHTS].astype(np.float32)
             if len(start) == _COMPARED_WEIGHTS:
                 found[values.size].append(normalise(start - start.mean()))
@@ -45,7 +45,7 @@ def _weights(model: Path) -> dict[int, list[FloatArray]]:
 
 
 def share_weights(first: Path, second: Path) -> bool:
-    """Say whether one recogniser is a copy of the other, or was fine-tuned from it.
+    """Say whether one recogniser is a copy of the other, or was fine-tuned or quantised from it.
 
     Layers that were trained apart are uncorrelated, even in one architecture. A quarter of the
     smaller network's must be related, as a few may be fixed preprocessing.

@@ -22,7 +22,7 @@ _TITLES = {
     "top5": "Within the first 5",
     "top10": "Within the first 10",
     "frechet": "Fréchet distance from the originals, with this judge as feature model",
-    "filled": "Filled with grey by the check, and left out of the rows below",
+    "filled": "Filled with grey by the check, and left out of every other figure",
     "pack_detection": "Found by the pack's detector",
     "hog_detection": "Found by dlib's HOG detector",
     "landmark_shift": "Shift of five landmarks, in distances between the eyes",
