@@ -19,6 +19,7 @@ _SIDE_SHARE = 0.3
 _TILT, _TILTED_SIZE = 0.6, 1.4
 _DETAIL = 24  # a resampled view keeps this many pixels of the smallest face
 _NEAR_FACE, _NEAR_VIEW = 40, 96
+_ASKEW = 0.25  # radians between two readings of one face, beyond which one is wrong
 _XY = np.array([1, 1j])
 
 
@@ -159,11 +160,32 @@ def with_hidden_faces(scanner: Scanner, pyramid: Pyramid, found: list[Found]) ->
     return _distinct(faces + more, scanner.sure)
 
 
-def find_near(scanner: Scanner, pyramid: Pyramid, last: Face) -> Found | None:
-    """Look for a face again, enlarged and upright, about where it is expected."""
-    step = cmath.rect(last.size / _NEAR_FACE, _roll(last))
+def _look_near(scanner: Scanner, pyramid: Pyramid, last: Face, angle: float) -> list[Face]:
+    step = cmath.rect(last.size / _NEAR_FACE, angle)
     size_wh, smallest = (_NEAR_VIEW, _NEAR_VIEW), last.size * FINEST / _NEAR_FACE * 1.5
     faces = _scan_view(scanner, pyramid, centre(last), step, size_wh, smallest, scanner.least)
-    same = [face for face in faces if is_among(face, [last])]
-    best = max(same, key=lambda face: face.score, default=None)
+    return [face for face in faces if is_among(face, [last])]
+
+
+def _best(faces: Iterable[Face]) -> Face | None:
+    return max(faces, key=lambda face: face.score, default=None)
+
+
+def find_near(scanner: Scanner, pyramid: Pyramid, last: Face) -> Found | None:
+    """Look for a face again, enlarged and upright, about where it is expected."""
+    best = _best(_look_near(scanner, pyramid, last, _roll(last)))
     return Found(best, best.score >= scanner.sure) if best else None
+
+
+def right_way_up(scanner: Scanner, pyramid: Pyramid, face: Face) -> Face:
+    """Give a face the landmarks of the turn in which it looks most like one.
+
+    A detector can be sure of a face that is tilted or upside down, and read it as upright. That
+    serves for a cover, but a new face drawn by such landmarks would leave some of the real one.
+    """
+    turns = (_roll(face) + quarters * pi / 2 for quarters in range(4))
+    seen = [each for angle in turns for each in _look_near(scanner, pyramid, face, angle)]
+    best = _best([face, *seen]) or face
+    best = _best([best, *_look_near(scanner, pyramid, best, _roll(best))]) or best
+    askew = abs(cmath.phase(cmath.rect(1, _roll(best) - _roll(face))))
+    return best if askew > _ASKEW else face

@@ -15,6 +15,7 @@ _CUTOFF_HZ = 3.0  # a head moves more slowly than this, and a detector's jitter 
 _FEWEST_FOR_SPLINE = 5
 # The painter's margin takes up small differences, so a sighting widens the cover only past them.
 _SEEN_REACH, _EXPECTED_REACH = 0.9, 1.15
+_JITTER = 0.03  # of a face's size; landmarks that move further together have really moved
 
 
 class Sighting(NamedTuple):
@@ -53,6 +54,15 @@ def spline(
     return np.asarray(make_smoothing_spline(seconds, values, lam=stiffness)(seconds))
 
 
+def _caught_up(smoothed: Face, seen: Face) -> Face:
+    """Follow a shaking camera, which a spline does not: a new face would slide off the real one."""
+    lag = (seen.landmarks - smoothed.landmarks).mean(axis=0)
+    distance, allowed = float(np.hypot(*lag)), _JITTER * smoothed.size
+    if distance <= allowed:
+        return smoothed
+    return smoothed.shifted(*(lag * (1 - allowed / distance)).tolist())
+
+
 def smooth(sightings: Sequence[Sighting], track: int, sure: bool) -> list[Placed]:
     """Place a face in each of a track's frames."""
     seconds = np.array([row.seconds for row in sightings])
@@ -70,5 +80,6 @@ def smooth(sightings: Sequence[Sighting], track: int, sure: bool) -> list[Placed
     placed = []
     for row, values, reach in zip(sightings, smoothed, reaches, strict=True):
         face = Face(values[:4], values[4:].reshape(5, 2), row.face.score)
+        face = _caught_up(face, row.face) if row.seen else face
         placed.append(Placed(row.frame, row.seconds, Target(face, reach, track, row.seen), sure))
     return placed
