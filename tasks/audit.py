@@ -40,4 +40,5 @@ def run(stage: StageRun) -> None:
         is_rotation=stage.param("candidate.identity", str) == "rotation",
     )
     audit = audit_release(case, _judges(stage), stage.param("audit", AuditConfig), stage.workers)
-    stage.record(audit.metrics(), **audit.to_json())
+    licences = [pack.licences[-1] for pack in stage.judging_packs().values()]  # the recognisers'
+    stage.record(audit.metrics(), licences=licences, **audit.to_json())

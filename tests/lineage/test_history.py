@@ -127,3 +127,15 @@ def test_overrides_and_opt_ins_are_named_with_who_made_them(ws):
     assert origin["overrides"] == [{"by": "Rita", "choice": "drop", "count": 2, "last": "May"}]
     assert [(x["action"], x["by"]) for x in origin["approvals"]] == [("opted in", "Omar")]
     assert "drop chosen by Rita May" in ws.call("lineage", "--photo", "Ada/1.jpg").stdout
+
+
+def test_paths_stay_out_of_the_page(ws, tmp_path):
+    run = ws.add()
+    params = {"audit": {"recognisers": {"other": "/home/ada/x.onnx"}, "sample": 7654}}
+    steps = [*run.steps[:-1], run.steps[-1].model_copy(update={"params": params})]
+    arguments = ["source.path=/home/ada/photos", "+attributes.sheets=[/home/ada/a]", "rounds=2"]
+    save_record(ws.root, run.model_copy(update={"steps": steps, "arguments": arguments}))
+    told = ws.call("lineage", "latest", "--out", tmp_path / "page", "--json").stdout
+    for text in told, (tmp_path / "page/lineage.html").read_text():
+        assert "/home/ada" not in text
+        assert all(shown in text for shown in ("source.path=...", "rounds=2", "7654"))

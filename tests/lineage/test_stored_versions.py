@@ -1,5 +1,6 @@
 """`verify`, `pull` of a version, and `prune`."""
 
+import hashlib
 import shutil
 
 import pytest
@@ -7,8 +8,10 @@ import pytest
 from facewright.cluster.stores import open_store
 from facewright.errors import UserError
 from facewright.lineage.history import History
+from facewright.lineage.records import Pruning, save_record
 from facewright.lineage.verify import verify
 from facewright.workspace.layout import Workspace
+from facewright.workspace.mlflow_store import open_store as open_mlflow
 from facewright.workspace.objects import md5, object_name
 
 
@@ -162,3 +165,48 @@ def test_prune_leaves_a_cache_that_others_may_share(ws, tmp_path):
     before = names_under(shared)
     assert ws.json("prune", "--yes")["shared_cache"]
     assert names_under(shared) == before
+
+
+def test_two_models_that_registries_numbered_alike_are_both_kept_and_verified(ws):
+    on_a_laptop, on_a_server = ws.add(), ws.add()
+    save_record(ws.root, on_a_server.model_copy(update={"model": on_a_laptop.model}))
+    for run in on_a_laptop, on_a_server:  # with no release to hold them
+        record = {x.id: x for x in History.read(Workspace(ws.root)).runs}[run.id]
+        save_record(ws.root, record.model_copy(update={"steps": record.steps[:-1]}))
+    assert ws.json("prune")["freed"] == []
+    assert len([x for x in ws.json("verify")["verified"] if x.startswith("models:/")]) == 2
+
+
+def test_a_model_that_is_registered_again_after_its_pruning_is_kept(ws):
+    first = ws.add()
+    first = first.model_copy(update={"steps": first.steps[:-1]})
+    again = first.model_copy(update={"id": "again", "steps": first.steps[:-1]})
+    save_record(ws.root, first)
+    pruned = History.read(Workspace(ws.root)).runs[0].version.id
+    save_record(ws.root, pruning := Pruning(id="pruning", versions=[pruned]))
+    save_record(ws.root, again.model_copy(update={"at": pruning.at, "model": "models:/x/2"}))
+    plan = ws.json("prune")
+    assert (plan["freed"], list(plan["kept"].values())) == ([], [["models:/x/2"]])
+
+
+def test_prune_stops_at_a_registered_model_whose_record_is_elsewhere(ws, tmp_path):
+    ws.add(whole=False)
+    ws.use_remote(tmp_path / "remote")
+    client = open_mlflow(Workspace(ws.root))
+    client.create_registered_model("faces")
+    salt = hashlib.sha256((ws.root / "inputs/salt").read_bytes()).hexdigest()[:16]
+    client.create_model_version("faces", "s3://x", tags={"salt": "another's", "dvc_hash": "a"})
+    assert ws.json("prune")["freed"]
+    client.create_model_version("faces", "s3://x", tags={"salt": salt, "dvc_hash": "b"})
+    with pytest.raises(UserError, match=r"Nothing was pruned.*models:/faces/2"):
+        ws.call("prune", "--yes")
+
+
+def test_pull_spares_the_last_whole_copy(ws):
+    _, second = ws.add(), ws.add()
+    ws.json("pull", "v2")
+    store = History.read(Workspace(ws.root)).store
+    flip(store.file("out/model", second.version.files["out/model"], "model.onnx"))
+    with pytest.raises(UserError, match=r"model.onnx: its copy in DVC's cache is altered"):
+        ws.call("pull", "v1")
+    assert (ws.root / "out/model/model.onnx").read_bytes() == b"train of run 2"

@@ -59,6 +59,15 @@ def test_the_record_is_the_lock_with_who_ran_it(first_run):
     assert not any(label in json.dumps(origin, ensure_ascii=False) for label in first_run.labels)
 
 
+def test_a_release_names_its_judges_and_who_opted_in(first_run):
+    origin = answer(first_run.project, "lineage", "release")
+    stages = {x["name"]: x for x in origin["stages"]}
+    assert {"train_judge", "train_attacker"} <= set(stages["audit"]["after"])
+    assert stages["audit"]["verdict"] == "inconclusive"
+    opt_ins = [x["by"] for x in origin["approvals"] if x["action"] == "opted in"]
+    assert opt_ins == [getpass.getuser()]
+
+
 def test_every_persons_fates_are_those_of_the_ledger(first_run):
     ledger = read_ledger(first_run.project.root / "out/dataset").to_pylist()
     for label in first_run.labels:
@@ -72,6 +81,8 @@ def test_every_persons_fates_are_those_of_the_ledger(first_run):
         taught = sum(x["role"] == "train" and x["kept"] for x in theirs)
         (model,) = [x for x in journey["reached"] if x["kind"] == "model"] or [{"uses": {}}]
         assert model["uses"].get("trained on", 0) == taught
+        learnt = {x["kind"] for x in journey["reached"] if "trained on" in x["uses"]}
+        assert not taught or {"generator", "judge", "attacker"} <= learnt
 
 
 def test_verify_reads_mlflows_copy_and_prune_follows_the_registry(project):

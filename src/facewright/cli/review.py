@@ -93,7 +93,7 @@ def promote(
 
     \b
     Examples:
-      facewright promote -C ws --reason "As good, and without the erased people"
+      facewright promote -C ws --reason "As good, and trained on the corrected labels"
       facewright promote -C ws --rollback --reason "Fails on the lobby camera"
     """
     if model and rollback:

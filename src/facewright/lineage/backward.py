@@ -9,6 +9,7 @@ from facewright.lineage.steps import CHOICES, Step, Version
 from facewright.lineage.store import MissingError
 from facewright.lineage.targets import Target
 from facewright.reports.lineage import Approval, Origin, Overrides, Round, Run, Stage
+from facewright.workspace.places import reported, reported_argument
 from facewright.workspace.signoffs import Acceptance, OptIn, Promotion, Signoff, load_signoffs
 
 
@@ -16,7 +17,8 @@ def describe_run(history: History, run: RunRecord) -> Run:
     release = run.version.steps.get("release")
     pruning = history.pruned.get(run.version.id)
     return Run(
-        **run.model_dump(mode="json", include={"id", "name", "by", "at", "outcome", "arguments"}),
+        **run.model_dump(mode="json", include={"id", "name", "by", "at", "outcome"}),
+        arguments=list(map(reported_argument, run.arguments)),
         version=run.version.id if run.steps else None,
         commit=history.commit_of.get(run.id),
         model=run.model,
@@ -27,6 +29,8 @@ def describe_run(history: History, run: RunRecord) -> Run:
 
 def title_of(history: History, step: Step) -> str:
     named = history.addresses.get(step.hash) if step.name == "train" else None
+    if named and list(history.addresses.values()).count(named) > 1:  # each registry counts from 1
+        return f"{named} ({step.hash[:8]})"
     if step.kind == "release" and not step.product:
         return "withheld release"
     return named or f"{step.name if step.kind == 'teacher' else step.product} {step.hash[:8]}"
@@ -99,7 +103,7 @@ def _stage(history: History, version: Version, step: Step) -> Stage:
         deps=step.deps,
         outs=step.outs,
         sha256=made.sha256,
-        settings=settings,
+        settings={key: reported(key, x) for key, x in settings.items()},
         code=step.params.get(f"pins.code.{step.kind}"),
         made_by=maker.id if maker else None,
         **step.found.model_dump(exclude={"licences"}),

@@ -132,8 +132,12 @@ class History:
         return {run.version.steps["train"].hash: run.model for run in self.runs if run.model}
 
     def home_of(self, digest: str) -> tuple[RunRecord, Step] | None:
-        """Find the run that registered the out with this hash, or else the first to hold it."""
+        """Find the run that registered the out with this hash, or else the first to hold it.
+
+        A run that was pruned counts only if no other holds it.
+        """
         found = [(run, step) for run in self.runs for step in run.steps if step.hash == digest]
+        found = [(run, step) for run, step in found if run.version.id not in self.pruned] or found
         registering = [(run, step) for run, step in found if run.model and step.name == "train"]
         return next(iter(registering or found), None)
 

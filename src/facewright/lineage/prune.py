@@ -4,20 +4,24 @@
 """
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from facewright.errors import UserError
 from facewright.lineage.backward import title_of
 from facewright.lineage.history import History, committed_locks
 from facewright.lineage.records import Pruning, RunRecord, save_record
-from facewright.lineage.steps import Step, Version
+from facewright.lineage.steps import SALT, Step, Version
 from facewright.lineage.store import MissingError, Store
 from facewright.workspace import mlflow_store
 from facewright.workspace.commits import git
 from facewright.workspace.objects import FOLDER, object_name
 from facewright.workspace.remote import present_digests
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,23 @@ class Plan:
     shared_cache: bool
 
 
+def _refuse_unrecorded(history: History, client: "MlflowClient", trained: Container[str]) -> None:
+    """Another copy's model may rest on the remote's objects of a version that looks free here."""
+    from facewright.lineage.registry import versions_of_workspace
+    from facewright.workspace.registered import address_of
+
+    if not history.store.remote:
+        return
+    digest = next((x.version.files[SALT] for x in history.runs if SALT in x.version.files), None)
+    found = versions_of_workspace(client, history.store.file(SALT, digest)) if digest else []
+    if unknown := [version for model, version in found if model not in trained]:
+        raise UserError(
+            f"Nothing was pruned, as no record here says what {address_of(unknown[0])} depends "
+            "on. Run `facewright push --commit MESSAGE` in the copy that made it, or delete that "
+            "version in MLflow."
+        )
+
+
 def _still_wanted(history: History) -> Iterator[tuple[RunRecord, Step]]:
     """Give the releases, and the models but for those that were deleted from the registry."""
     if not mlflow_store.has_runs(history.workspace):
@@ -42,9 +63,9 @@ def _still_wanted(history: History) -> Iterator[tuple[RunRecord, Step]]:
 
     client = mlflow_store.open_existing(history.workspace, "prune")
     yield from ((run, step) for run, step in history.handed_out if step.name != "train")
-    for digest in dict.fromkeys(
-        x.hash for run in history.runs for x in run.steps if x.name == "train"
-    ):
+    trained = {x.hash: None for run in history.runs for x in run.steps if x.name == "train"}
+    _refuse_unrecorded(history, client, trained)
+    for digest in trained:
         runs = [x for x in history.runs if x.model and x.version.steps["train"].hash == digest]
         # A store that never saw a run, as in a clone, cannot say that its model was deleted.
         if recorded_versions(client, digest) or not all(knows_run(client, x.id) for x in runs):
@@ -68,33 +89,32 @@ def _objects(store: Store, path: str, digest: str) -> set[str]:
 
 
 def plan_pruning(history: History) -> Plan:
-    store, pinned = history.store, dict(_pinned(history))
-    waiting = list(pinned.values())
-    for version in waiting:
+    store, pinned = history.store, list(_pinned(history))  # not by reason: two may share one
+    for _, version in pinned:
         for run, step in history.borrowed(version).values():
-            if (why := f"{title_of(history, step)}, which a later version uses") not in pinned:
-                pinned[why] = run.version
-                waiting.append(run.version)
-    holds = {why: set(version.files.items()) for why, version in pinned.items()}
+            pin = f"{title_of(history, step)}, which a later version uses", run.version
+            if pin not in pinned and run.version.id not in history.pruned:
+                pinned.append(pin)
+    holds = [(why, set(version.files.items())) for why, version in pinned]
     recorded = {name: set(run.version.files.items()) for name, run in history.versions.items()}
     every = set().union(*recorded.values())
     # A stage that a run did not reach depends on what it read then.
-    read = {dep for x in pinned.values() for step in x.steps.values() for dep in step.deps.items()}
+    read = {dep for _, x in pinned for step in x.steps.values() for dep in step.deps.items()}
     others = {("an output", digest) for digest in present_digests(history.workspace)}
-    needed = set().union(*holds.values(), read & every, others)
+    needed = set().union(*(held for _, held in holds), read & every, others)
     keep: set[str] = set()
     for out in needed:
         try:
             keep |= _objects(store, *out)
         except MissingError as error:
-            why = next((why for why, held in holds.items() if out in held), "the present version")
+            why = next((why for why, held in holds if out in held), "the present version")
             raise UserError(f"Nothing was pruned, as {why} cannot be read: {error}") from error
     free: set[str] = set()
     for out in every - needed:
         with suppress(MissingError):  # pruned before, or never brought here
             free |= _objects(store, *out) - keep
     kept = {
-        name: [why for why, held in holds.items() if files <= held] or ["its data is in others"]
+        name: [why for why, held in holds if files <= held] or ["its data is in others"]
         for name, files in recorded.items()
         if {digest for _, digest in files} <= keep
     }

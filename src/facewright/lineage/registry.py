@@ -29,8 +29,8 @@ _OUT = "out/model"
 _PEOPLE = "training_people.npy"
 
 
-def _salt_hash(workspace: Workspace) -> str:
-    return sha256(workspace.salt)[:16]
+def _salt_hash(salt: Path) -> str:
+    return sha256(salt)[:16]
 
 
 def register_model(
@@ -59,7 +59,7 @@ def register_model(
         np.save(people := io.BytesIO(), training_people())
         maker.log_file(_PEOPLE, people.getvalue())
         terms = load_yaml(workspace.params)["pins"]["report"]["licences"][-1]
-        tags = {_HASH_TAG: digest, _SHA_TAG: sha256(model), _SALT_TAG: _salt_hash(workspace)}
+        tags = {_HASH_TAG: digest, _SHA_TAG: sha256(model), _SALT_TAG: _salt_hash(workspace.salt)}
         tags[LICENCES_TAG] = f"trained with Facewright, with the help of {terms}"
         source = f"{client.get_run(maker.id).info.artifact_uri}/model"
         version = client.create_model_version(name, source, maker.id, tags)
@@ -95,7 +95,7 @@ def people_trained_on(
     client: MlflowClient, version: ModelVersion, workspace: Workspace
 ) -> IntArray | None:
     """Give the opaque ids of a version's training people, if they are this workspace's ids."""
-    if version.tags.get(_SALT_TAG) != _salt_hash(workspace):
+    if version.tags.get(_SALT_TAG) != _salt_hash(workspace.salt):
         return None
     with tempfile.TemporaryDirectory() as scratch:
         people: IntArray = np.load(download(client, str(version.run_id), _PEOPLE, scratch))
@@ -105,6 +105,12 @@ def people_trained_on(
 def recorded_versions(client: MlflowClient, digest: str) -> list[ModelVersion]:
     """Find the versions, under any name, of the model that has this hash in DVC."""
     return list(client.search_model_versions(f"tags.{_HASH_TAG} = '{digest}'"))
+
+
+def versions_of_workspace(client: MlflowClient, salt: Path) -> list[tuple[str, ModelVersion]]:
+    """Find the versions that any copy with this salt registered, each with its hash in DVC."""
+    found = client.search_model_versions(f"tags.{_SALT_TAG} = '{_salt_hash(salt)}'")
+    return [(version.tags.get(_HASH_TAG, ""), version) for version in found]
 
 
 def knows_run(client: MlflowClient, run: str) -> bool:

@@ -20,7 +20,7 @@ from facewright.lineage.verify import files_under
 from facewright.progress import progress
 from facewright.workspace.graph import COMMAND
 from facewright.workspace.layout import Workspace
-from facewright.workspace.objects import FOLDER, md5, object_name
+from facewright.workspace.objects import FOLDER, is_intact, md5, object_name
 from facewright.workspace.preflight import write_params
 
 
@@ -95,11 +95,14 @@ def restore(history: History, run: RunRecord, force: bool) -> int:
     here = {file: md5(root / file) for out in sorted(outs) for file in files_under(root, out)}
     wrong = [file for file, digest in here.items() if files.get(file) != store.local(digest)]
     for file in () if force else wrong:
-        if not store.local(here[file]).exists() and object_name(here[file]) not in store.pushed:
-            raise UserError(
-                f"{root / file}: changed since the last run, and stored nowhere else. "
-                "Move it away, or let --force replace it."
-            )
+        cached = store.local(digest := here[file])
+        if (cached.exists() and is_intact(cached, digest)) or object_name(digest) in store.pushed:
+            continue
+        state = "its copy in DVC's cache is altered, and it is" if cached.exists() else None
+        raise UserError(
+            f"{root / file}: {state or 'changed since the last run, and'} stored nowhere else. "
+            "Move it away, or let --force replace it."
+        )
     for file in wrong:
         (root / file).unlink()
         for folder in Path(file).parents[:-1]:

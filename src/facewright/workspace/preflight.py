@@ -36,6 +36,7 @@ from facewright.workspace.inputs import (
 from facewright.workspace.layout import STARTER, TEST_SETS, Workspace
 from facewright.workspace.named_sets import NOTHING_NAMED, STAGES, forget_unnamed, pin_sets
 from facewright.workspace.opt_ins import opt_ins
+from facewright.workspace.places import NOT_REPORTED
 from facewright.workspace.registered import SCHEME, local_pack
 from facewright.workspace.settings import Settings, check_settings
 
@@ -43,12 +44,6 @@ log = logging.getLogger(__name__)
 
 LISTING_CACHE = "listings"
 _IN_ROUNDS = ("teacher", "clean")
-# These hold paths, which may name a person or a machine, or else have no bearing on results.
-_NOT_REPORTED: dict[str, Any] = {
-    **dict.fromkeys(("source", "sources", "test_sets", "models", "compute", "storage"), True),
-    "attributes": {"sheets", "models"},
-    "audit": {"recognisers"},
-}
 _PARAMS_HEADER = "# Rewritten before every run. Put settings in conf/config.yaml.\n"
 _RESOLVED_HEADER = """\
 # What `auto` meant for this data and hardware on the first run. The values stay put, so that
@@ -174,7 +169,7 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
             "licences": list(pack.licences),
             "pack": Path(pack.name).name,
             "sources": _describe_sources(settings, listing),
-            "settings": settings.model_dump(mode="json", exclude=_NOT_REPORTED),
+            "settings": settings.model_dump(mode="json", exclude=NOT_REPORTED),
         },
     }
     params = {**settings.model_dump(mode="json"), "pins": pins}
