@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup \
 	--no-loadscope-reorder
 
-.PHONY: demo install install-gpu test test-slow test-gpu lint format constraints
+.PHONY: demo install install-gpu stack test test-slow test-gpu lint format constraints
 
 demo: install ## Run the whole pipeline on the ORL faces
 	$(BIN)/facewright demo
@@ -17,10 +17,13 @@ install-gpu: install ## Replace ONNX Runtime by its CUDA build
 	$(BIN)/python -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
 	$(INSTALL) "onnxruntime-gpu[cuda,cudnn]==$$(sed -n 's/^onnxruntime==//p' constraints.txt)"
 
+stack: $(VENV)/.servers ## Serve PostgreSQL, S3, MLflow, Prefect and a worker on loopback
+	$(BIN)/facewright stack
+
 test: $(VENV)/.dev ## Run the tests
 	$(PYTEST) -m "not slow"
 
-test-slow: $(VENV)/.dev ## Run the tests that start several nodes or further pipelines
+test-slow: $(VENV)/.dev ## Run the tests that start servers, several nodes or further pipelines
 	$(PYTEST) -m slow
 
 test-gpu: $(VENV)/.dev install-gpu ## Check and time all that runs on a GPU
@@ -45,7 +48,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # One stamp for each extra.
-$(VENV)/.demo $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.demo $(VENV)/.dev $(VENV)/.servers: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into $(VENV). The first time takes a few minutes."
 	$(INSTALL) --editable ".[$(subst .,,$(@F))]"
 	@# The tests compare against insightface, whose own requirements would replace headless OpenCV.

@@ -8,6 +8,7 @@ from facewright.errors import UserError
 from facewright.flows.launcher import reply
 from facewright.lineage.parent import open_experiment
 from facewright.lineage.tracking import STATE_TAG
+from facewright.sources.entries import UnreachableSourceError
 from facewright.tasks.runner import run_stage
 from facewright.workspace.graph import is_users_own, open_repo, recorded_states, reproduce
 from facewright.workspace.layout import Workspace
@@ -32,6 +33,8 @@ def reproduce_stage(name: str, parent: str) -> None:
                 with runs.stage(parent, state, {STATE_TAG: "ran"}) as tracker:
                     tracker.log_result(state)
             reply(ran=ran)
+    except UnreachableSourceError as error:
+        reply(unreachable=error.args)
     except UserError as error:
         reply(error=str(error))
     except OSError as error:  # such as a full disk: worth a retry, but not a traceback

@@ -9,6 +9,7 @@ from typing import Any
 
 from facewright.errors import StageCrashedError, UserError
 from facewright.flows.processes import tethered
+from facewright.sources.entries import UnreachableSourceError
 from facewright.workspace.layout import Workspace
 
 _REPLY = "\0"
@@ -62,6 +63,8 @@ class Launcher:
                 log(line.rstrip())
             if "exit" in outcome:
                 break
+        if "unreachable" in outcome:
+            raise UnreachableSourceError(*outcome["unreachable"])
         if "error" in outcome:
             raise UserError(outcome["error"])
         if "ran" not in outcome or "exit" not in outcome:

@@ -1,5 +1,6 @@
 """The Prefect flow: one task for each stage of `dvc.yaml`."""
 
+import getpass
 import sys
 import time
 from dataclasses import dataclass, field
@@ -82,18 +83,20 @@ def _run_graph(session: Session, runs: Experiment, parent: Run, outcome: Outcome
         states[stage.name].result()
 
 
-def _run_tracked(session: Session, outcome: Outcome) -> None:
+def run_tracked(session: Session, outcome: Outcome, by: str) -> None:
+    """Run the stages as tasks of the present flow, then register the model and judge it."""
     runs = open_experiment(session.workspace, session.settings)
     runs.close_abandoned()
     tags = {"facewright.launcher": "flow", "prefect.flow_run_id": str(flow_run.id)}
     with (
-        runs.closing(runs.create_run(flow_run.name, tags)) as parent,
+        runs.closing(runs.create_run(flow_run.name, tags | {"mlflow.user": by})) as parent,
         recording(
             session.workspace,
             parent.id,
             name=flow_run.name,
             arguments=[*session.targets, *session.overrides],
             finished=outcome.stages,
+            by=by,
         ),
     ):
         outcome.mlflow_run = parent.id
@@ -130,12 +133,12 @@ def close_abandoned_flows() -> None:
 
 
 def run_flow(session: Session) -> Outcome:
-    """Run the planned stages as a Prefect flow, then register the model and judge it."""
+    """Run the planned stages as a Prefect flow of their own."""
     outcome = Outcome()
 
     @flow(name="facewright", persist_result=False)
     def pipeline(workspace: str, stages: list[str], overrides: list[str]) -> None:
-        _run_tracked(session, outcome)
+        run_tracked(session, outcome, getpass.getuser())
 
     try:
         pipeline(str(session.workspace.root), session.targets, session.overrides)

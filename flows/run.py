@@ -17,8 +17,10 @@ def run_workspace(workspace: Workspace, targets: list[str], overrides: list[str]
     with locked(workspace) as lock, prefect_api(workspace) as server:
         check_tracking_server()
         from facewright.flows.session import prepare
+        from facewright.workspace.preflight import make_pins
 
-        with prepare(workspace, lock, targets, overrides) as session:
+        pins = make_pins(workspace, overrides)
+        with prepare(workspace, lock, targets, overrides, pins) as session:
             from facewright.flows.pipeline import close_abandoned_flows, run_flow
 
             if server:

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from pathlib import Path
 from facewright.errors import UserError
 from facewright.flows.processes import tethered
 from facewright.workspace.layout import Workspace
+from facewright.workspace.mlflow_store import TRACKING_VARIABLE, without_passwords
 
 API_VARIABLE = "PREFECT_API_URL"
 LOOPBACK = "127.0.0.1"
@@ -41,6 +43,23 @@ def fetch(url: str, seconds: float) -> None:
     urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=seconds).close()
 
 
+def free_port(preferred: int) -> int:
+    for port in (preferred, 0):
+        with suppress(OSError), socket.create_server((LOOPBACK, port)) as listener:
+            return int(listener.getsockname()[1])
+    raise UserError(f"No port is free on {LOOPBACK}.")
+
+
+def wait_for_page(process: "subprocess.Popen[str]", health: str, log: Path) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            return fetch(health, 5)
+        except OSError:
+            time.sleep(0.2)
+    raise UserError(f"The server for {health} did not start. See {log}.")
+
+
 @dataclass(frozen=True)
 class EmbeddedServer:
     url: str
@@ -64,18 +83,34 @@ def reset_if_half_made(home: Path) -> None:
     home.mkdir(parents=True, exist_ok=True)
 
 
-def _check_named_server() -> None:
+def check_prefect_server() -> None:
     from prefect import get_client
     from prefect.exceptions import PrefectHTTPStatusError
 
     try:
         with get_client(sync_client=True) as client:
             client.raise_for_api_version_mismatch()
+            client.read_flows(limit=1)  # the version is told without a login
     except (RuntimeError, PrefectHTTPStatusError) as error:
         raise UserError(
             f"{API_VARIABLE}: Prefect cannot be used there. Start the server, or correct or unset "
-            f"the variable, which usually ends in /api. {str(error).splitlines()[0]}"
+            "the variable, which usually ends in /api, and check PREFECT_API_AUTH_STRING. "
+            + without_passwords(str(error).splitlines()[0])
         ) from error
+
+
+def require_variable(name: str) -> None:
+    if not os.environ.get(name):
+        raise UserError(
+            f"{name}: not set, and schedules need shared servers. Name yours, or start them with "
+            "`facewright stack` and source its client.env."
+        )
+
+
+def require_servers() -> None:
+    """Stop unless both servers are named. A worker's embedded registry would be seen by nobody."""
+    require_variable(API_VARIABLE)
+    require_variable(TRACKING_VARIABLE)
 
 
 @contextmanager
@@ -83,7 +118,7 @@ def prefect_api(workspace: Workspace) -> Iterator[EmbeddedServer | None]:
     """Point this process at a Prefect API, which may not be up yet. Enter before its import."""
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if os.environ.get(API_VARIABLE):
-        _check_named_server()
+        check_prefect_server()
         yield None
         return
     home = prefect_home(workspace)

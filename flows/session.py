@@ -12,7 +12,6 @@ from facewright.workspace.key import load_key
 from facewright.workspace.layout import Workspace
 from facewright.workspace.preflight import (
     Pins,
-    make_pins,
     refuse_unreachable_sets,
     settle,
     warn_if_unreachable,
@@ -56,11 +55,10 @@ def _release_dead_stage(workspace: Workspace) -> None:
 
 @contextmanager
 def prepare(
-    workspace: Workspace, lock: int, targets: list[str], overrides: list[str]
+    workspace: Workspace, lock: int, targets: list[str], overrides: list[str], pins: Pins
 ) -> Iterator[Session]:
-    """Do the preflight, and plan the run."""
+    """Put the pins in place, and plan the run."""
     _release_dead_stage(workspace)
-    pins = make_pins(workspace, overrides)
     check_device(pins.settings.compute.device)
     with tentatively(workspace, pins) as keep, open_repo(workspace) as repo:
         stages = plan(repo, targets)

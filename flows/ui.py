@@ -1,13 +1,9 @@
 """MLflow's and Prefect's pages for a workspace, served on loopback."""
 
 import os
-import socket
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from facewright.errors import UserError
 from facewright.flows import server
@@ -15,28 +11,6 @@ from facewright.flows.processes import tethered
 from facewright.workspace import mlflow_store as store
 from facewright.workspace.layout import Workspace
 from facewright.workspace.preflight import pinned_settings
-
-_START_SECONDS = 120
-
-
-def _free_port(preferred: int) -> int:
-    for port in (preferred, 0):
-        try:
-            with socket.create_server((server.LOOPBACK, port)) as listener:
-                return int(listener.getsockname()[1])
-        except OSError:
-            continue
-    raise UserError(f"No port is free on {server.LOOPBACK}.")
-
-
-def _wait(process: "subprocess.Popen[str]", health: str, log: Path) -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
-        try:
-            return server.fetch(health, 5)
-        except OSError:
-            time.sleep(0.2)
-    raise UserError(f"The server for {health} did not start. See {log}.")
 
 
 @contextmanager
@@ -78,14 +52,14 @@ def serve_pages(
                 arguments += ["--default-artifact-root", root]
             # Its job runner, which nothing here uses, takes 2 GB.
             environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-            mlflow = start("mlflow", arguments, _free_port(mlflow_port), environment)
+            mlflow = start("mlflow", arguments, server.free_port(mlflow_port), environment)
         if own_prefect:
-            port = _free_port(prefect_port)
+            port = server.free_port(prefect_port)
             environment = server.embedded_environment(workspace, port)
             environment["PREFECT_UI_STATIC_DIRECTORY"] = str(home / "ui")
             environment["PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT"] = "false"
             prefect = start("prefect", ["start", "--no-services"], port, environment)
         for process, health, log in starting:
-            _wait(process, health, log)
+            server.wait_for_page(process, health, log)
         page = f"/{found.experiment_id}/runs?workflowType=machine_learning" if found else ""
         yield {"mlflow": f"{mlflow}/#/experiments{page}", "prefect": f"{prefect}/runs"}

@@ -15,6 +15,7 @@ from facewright.workspace.inputs import find_file, source_locations
 from facewright.workspace.key import load_key
 from facewright.workspace.named_sets import set_place
 from facewright.workspace.preflight import judge_pins, judging_packs, workspace_pack
+from facewright.workspace.teachers import stored_file
 
 if TYPE_CHECKING:
     from facewright.lineage.tracking import Run
@@ -106,6 +107,10 @@ class StageRun:
         if judge_pins(packs) != self.state.params["pins.judges"]:
             raise UserError("One of audit.recognisers changed during the run. Run again.")
         return packs
+
+    def teacher(self, digest: str) -> Path:
+        """Find an earlier run's teacher by the hash that was pinned."""
+        return stored_file(self._workspace, digest)
 
     def key(self, fingerprint: str) -> bytes:
         return load_key(self._workspace, fingerprint)

@@ -10,7 +10,7 @@ from facewright.cleaning.contest import ContestConfig, FinishedRound, try_studen
 from facewright.cluster.launch import launch
 from facewright.data.faceset import FaceSet
 from facewright.files import atomic, sha256
-from facewright.ingest.embeddings import load_embeddings, save_embeddings
+from facewright.ingest.embeddings import embed_faces, load_embeddings, save_embeddings
 from facewright.reports.findings import Findings, prefixed
 from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import CALIBRATION, KEPT_ON, MODEL, Dataset
@@ -23,6 +23,8 @@ from facewright.training.recogniser import train_recogniser
 class LaterRound(ContestConfig):
     after: str
     tested: str
+    current: str | None = None
+    """With `teachers=current`, the hash of the student that won this round, or nothing."""
 
 
 def run(stage: StageRun) -> None:
@@ -30,15 +32,20 @@ def run(stage: StageRun) -> None:
         embeddings = load_embeddings(stage.dep("faces"))[0]
         _appoint(stage, stage.pack().recogniser, embeddings)
         stage.record({"faces": len(embeddings)}, teacher="pack")
-    elif (stage.dep(str(stage.round - 1)) / "teacher" / KEPT_ON).exists():
+        return
+    config = stage.param(f"pins.rounds.{stage.round}", LaterRound)
+    if config.current == "" or (stage.dep(str(stage.round - 1)) / "teacher" / KEPT_ON).exists():
         _keep_on(stage)
         stage.record({"promoted": 0}, teacher="unchanged")
+    elif config.current:
+        model = stage.teacher(config.current)
+        _appoint(stage, model, embed_faces(FaceSet.open(stage.dep("faces")), model, stage.workers))
+        stage.record({"promoted": 1}, teacher="current")
     else:
-        _try_student(stage)
+        _try_student(stage, config)
 
 
-def _try_student(stage: StageRun) -> None:
-    config = stage.param(f"pins.rounds.{stage.round}", LaterRound)
+def _try_student(stage: StageRun, config: LaterRound) -> None:
     before = stage.dep(str(stage.round - 1))
     dataset = Dataset.open(stage, before / "cleaned")
     last = FinishedRound(

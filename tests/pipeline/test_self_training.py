@@ -69,3 +69,14 @@ def test_a_promoted_student_cleans_the_raw_set_better(orl_source, offline_pack, 
     assert (good & second.kept & ~first.kept).any()
     errors = [np.sum(decisions.kept != good) for decisions in (first, second)]
     assert errors[1] < errors[0]
+
+    # A nightly refresh leaves a finished contest alone, and cleans new data with its winner.
+    nightly = ("facewright", "run", "clean@2", "teachers=current", "--json")
+    assert set(json.loads(call(root, *nightly, "--dry-run"))["stages"].values()) == {"cached"}
+    student = load_embeddings(rounds[1] / "teacher")[1]
+    (photos / people[0].name / "0.png").unlink()
+    shutil.rmtree(rounds[1])  # as a killed run may leave it
+    assert json.loads(call(root, *nightly))["stages"]["clean@2"] == "ran"
+    embeddings, model = load_embeddings(rounds[1] / "teacher")
+    assert (model, len(embeddings)) == (student, len(paths) - 1)
+    assert "gain" not in json.loads((root / "metrics/teacher_2.json").read_text())

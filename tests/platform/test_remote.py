@@ -9,10 +9,13 @@ from typer.testing import CliRunner
 
 from facewright.cli.main import app
 from facewright.errors import UserError
-from facewright.workspace.commits import git
+from facewright.workspace.clones import Address, cloned
+from facewright.workspace.commits import commit, git, uncommitted
 from facewright.workspace.create import create_workspace
 from facewright.workspace.graph import open_repo
+from facewright.workspace.key import load_key
 from facewright.workspace.layout import Workspace
+from facewright.workspace.preflight import unpinned_settings
 from facewright.workspace.remote import Remote
 
 STAGE = {"cmd": "mkdir made && echo one > made/a && echo two > made/b", "outs": ["made"]}
@@ -115,3 +118,41 @@ def test_pushing_needs_a_remote_and_committing_an_origin(make, tmp_path):
     git(root, "remote", "remove", "origin")
     with pytest.raises(UserError, match="git remote add origin"):
         facewright("push", "-C", root, "--commit", "First")
+
+
+def test_a_workers_copy_follows_the_origin_and_keeps_what_it_recorded(make, tmp_path, monkeypatch):
+    root = make("ws", tmp_path / "remote")
+    monkeypatch.setenv("FACEWRIGHT_CACHE", str(tmp_path / "worker"))
+    with pytest.raises(UserError, match="not shared yet"):
+        Address.of(Workspace(root))
+    (root / "resolved.yaml").write_text("ingest.shards: 2\n")
+    (root / "signoffs.jsonl").write_text("first\nmistaken\n")
+    facewright("push", "-C", root, "--commit", "First")
+    address = Address.of(Workspace(root))
+    with cloned(address) as (copy, _):
+        assert load_key(copy, unpinned_settings(copy).release.key_fingerprint)
+        (copy.root / "signoffs.jsonl").write_text("first\nmistaken\nthe worker's\n")
+        (copy.root / "history").mkdir()
+        (copy.root / "history/run.json").write_text("{}")
+        copy.params.write_text("unpushed: true\n")
+        commit(copy, "Never pushed")
+        (copy.root / ".git/index.lock").touch()
+
+    (root / "resolved.yaml").unlink()
+    (root / "signoffs.jsonl").write_text("first\nthe reviewer's\n")
+    with (root / "conf/config.yaml").open("a") as config:
+        config.write("rounds: 1\n")
+    with pytest.raises(UserError, match="differs from the origin's"):
+        Address.of(Workspace(root))
+    facewright("push", "-C", root, "--commit", "Second")
+    with cloned(address) as (copy, _):
+        assert unpinned_settings(copy).rounds == 1
+        assert not copy.resolved.exists()
+        assert (copy.root / "signoffs.jsonl").read_text() == "first\nthe reviewer's\nthe worker's\n"
+        assert uncommitted(copy) == ["history/run.json", "signoffs.jsonl"]
+        assert copy.root.stat().st_mode & 0o077 == 0
+
+    git(root, "remote", "set-url", "origin", "https://token@example.invalid/faces.git")
+    with pytest.raises(UserError, match="holds a credential") as refusal:
+        Address.of(Workspace(root))
+    assert "token" not in str(refusal.value)

@@ -19,6 +19,8 @@ from facewright.cli import (
     one_shot,
     remote,
     review,
+    schedule,
+    servers,
     train,
     validate,
     workspace,
@@ -41,8 +43,8 @@ for command in (
     *(workspace.demo, workspace.init, workspace.run, workspace.status, workspace.ui),
     *(export.export, validate.accept, clean.clean, one_shot.embed, validate.validate),
     *(train.train, train.train_deid, review.compare, review.promote, anonymize.anonymize),
-    *(remote.push, remote.pull),
     *(audit.lineage, audit.verify, audit.prune),
+    *(remote.push, remote.pull, schedule.schedule, servers.worker, servers.stack, servers.doctor),
 ):
     app.command()(command)
 evaluate.command()(pairs)

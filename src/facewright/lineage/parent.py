@@ -16,6 +16,8 @@ from facewright.workspace.settings import Settings
 
 def open_experiment(workspace: Workspace, settings: Settings) -> Experiment:
     place = hashlib.sha256(f"{socket.gethostname()}:{workspace.root}".encode()).hexdigest()[:16]
+    if workspace.tracked_as.exists():
+        place = workspace.tracked_as.read_text()
     client = open_store(workspace)
     return Experiment.open(client, settings.storage.experiment, artifact_root(workspace), place)
 

@@ -10,11 +10,14 @@ from urllib.parse import urlsplit
 
 from facewright.errors import UserError
 from facewright.workspace.layout import Workspace
+from facewright.workspace.mlflow_store import without_passwords
 
+LEDGERS = ("signoffs.jsonl", "erasures.jsonl")
+"""Files to which lines are only ever added."""
 # Named one by one: whatever else lies in the folder may be a photo or a list of names.
 VERSIONED = (
     *("conf/**/*.yaml", "params.yaml", "resolved.yaml", "baseline.json", "history/*.json"),
-    *("signoffs.jsonl", "erasures.jsonl", "**/dvc.yaml", "**/dvc.lock", "inputs/salt.dvc"),
+    *(*LEDGERS, "**/dvc.yaml", "**/dvc.lock", "inputs/salt.dvc"),
     *(".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "inputs/.gitignore"),
 )
 _PATHS = tuple(f":(glob){pattern}" for pattern in VERSIONED)
@@ -23,7 +26,7 @@ _LASTING = re.compile(
     r"|does not (exist|appear)|couldn't find remote ref|remote rejected|host key|error: 40[134]",
     re.IGNORECASE,
 )
-_NETWORKED = ("fetch", "push")
+_NETWORKED = ("fetch", "ls-remote", "push")
 _NAMELESS = ("-c", "user.name=Facewright", "-c", "user.email=facewright@localhost")
 
 
@@ -41,7 +44,7 @@ def git(folder: Path, *arguments: str, check: bool = True) -> str:
     )
     if not (check and done.returncode):
         return done.stdout.rstrip("\n")
-    said = re.sub(r"//[^/\s]*@", "//", " ".join(done.stderr.split()))  # no password
+    said = without_passwords(done.stderr)
     if "[rejected]" in said:
         raise OvertakenError("git push: the origin has newer commits. Run `git pull` first.")
     passing = arguments[0] in _NETWORKED and not _LASTING.search(said)
@@ -59,9 +62,10 @@ def uncommitted(workspace: Workspace) -> list[str]:
 
 def commit(workspace: Workspace, message: str) -> str:
     """Commit the versioned files, if any have changed, and nothing else. Give the head's hash."""
-    if files := [f":(literal){file}" for file in uncommitted(workspace)]:
+    if names := uncommitted(workspace):
+        files = [f":(literal){name}" for name in names]
         known = git(workspace.root, "config", "user.email", check=False)
-        git(workspace.root, "add", "--all", "--", *files)
+        git(workspace.root, "update-index", "--add", "--remove", "--", *names)
         git(workspace.root, *(() if known else _NAMELESS), "commit", "-m", message, "--", *files)
     return git(workspace.root, "rev-parse", "HEAD")
 

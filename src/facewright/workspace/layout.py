@@ -92,6 +92,11 @@ class Workspace:
         return self.root / ".facewright"
 
     @property
+    def tracked_as(self) -> Path:
+        """In a worker's copy, the name under which all workers' copies are one to MLflow."""
+        return self.state / "tracked-as"
+
+    @property
     def open_parent(self) -> Path:
         """The id of the MLflow run under which plain `dvc repro` is putting its stages."""
         return self.state / "parent-run"

@@ -53,6 +53,11 @@ def connect(uri: str) -> "MlflowClient":
     return MlflowClient(uri, uri)
 
 
+def without_passwords(message: str) -> str:
+    """Put a server's complaint on one line, less any login within a URL."""
+    return re.sub(r"//[^/\s]*@", "//", " ".join(message.split()))
+
+
 def check_tracking_server() -> None:
     """Stop unless the store that the environment names, if any, answers."""
     if not (uri := os.environ.get(TRACKING_VARIABLE)):
@@ -64,7 +69,7 @@ def check_tracking_server() -> None:
         with patch.dict(os.environ, MLFLOW_HTTP_REQUEST_MAX_RETRIES="1"):
             connect(uri).search_experiments(max_results=1)
     except MlflowException as error:
-        cause = re.sub(r"//[^/\s]*@", "//", " ".join(error.message.split()))  # no password
+        cause = without_passwords(error.message)
         raise UserError(
             f"{TRACKING_VARIABLE}: MLflow cannot be used there. Start the server, or correct or "
             f"unset the variable. {cause[:_LONGEST_CAUSE]}"

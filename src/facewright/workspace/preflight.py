@@ -39,6 +39,7 @@ from facewright.workspace.opt_ins import opt_ins
 from facewright.workspace.places import NOT_REPORTED
 from facewright.workspace.registered import SCHEME, local_pack
 from facewright.workspace.settings import Settings, check_settings
+from facewright.workspace.teachers import current_teacher
 
 log = logging.getLogger(__name__)
 
@@ -149,6 +150,10 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
         settings = check_settings(auto.fill(values, resolved), overrides, automatic)
 
     stages, rounds = load_yaml(STARTER / "pipeline.yaml")["stages"], round_pins(settings)
+    if settings.teachers == "current":
+        lock = load_yaml(workspace.root / "dvc.lock")
+        for number in range(2, settings.rounds + 1):
+            rounds["rounds"][str(number)]["current"] = current_teacher(workspace, lock, number)
     pins = {
         **rounds,
         "test_sets": sets,

@@ -35,14 +35,17 @@ class Moved:
     bytes: int
 
 
-def workspace_id(workspace: Workspace) -> str:
-    """Name a workspace and all its clones, by the salt's hash, which git holds."""
+def salt_digest(workspace: Workspace) -> str:
     pointer = workspace.salt.with_suffix(".dvc")
     try:
-        digest = yaml.safe_load(pointer.read_bytes())["outs"][0]["md5"]
+        return str(yaml.safe_load(pointer.read_bytes())["outs"][0]["md5"])
     except (OSError, yaml.YAMLError, LookupError, TypeError) as error:
         raise UserError(f"{pointer}: missing or damaged. Restore it from git.") from error
-    return hashlib.sha256(f"workspace {digest}".encode()).hexdigest()[:16]
+
+
+def workspace_id(workspace: Workspace) -> str:
+    """Name a workspace and all its clones, by the salt's hash, which git holds."""
+    return hashlib.sha256(f"workspace {salt_digest(workspace)}".encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

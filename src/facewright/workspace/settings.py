@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -53,6 +53,8 @@ class Settings(Config):
     split: SplitConfig = SplitConfig()
     rounds: int = Field(3, ge=1, le=10, strict=True)
     """The most CAST rounds. After a student is rejected, later rounds change nothing."""
+    teachers: Literal["contest", "current"] = "contest"
+    """`current` trains no student: each round keeps the teacher that it had in the last run."""
     clean: CleanConfig = CleanConfig()
     student: TrainConfig = TrainConfig()
     promotion: PromotionConfig = PromotionConfig()

@@ -9,7 +9,24 @@ from pathlib import Path
 from facewright.workspace.graph import PlannedStage, open_repo, plan
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import WorkspaceBusyError, locked
-from facewright.workspace.preflight import Pins, make_pins, warn_if_unreachable, write_pins
+from facewright.workspace.preflight import (
+    Pins,
+    make_pins,
+    round_pins,
+    warn_if_unreachable,
+    write_params,
+    write_pins,
+)
+
+
+def _spare_finished_contests(workspace: Workspace, pins: Pins) -> None:
+    """Keep contests that are up to date, or the next ordinary run would hold them again."""
+    rounds = pins.params["pins"] | {"rounds": round_pins(pins.settings)["rounds"]}
+    write_params(workspace, pins.params | {"pins": rounds})
+    with open_repo(workspace) as repo:
+        due = any(stage.may_run for stage in plan(repo, ["teacher"]))
+    if due:
+        write_params(workspace, pins.params)
 
 
 @contextmanager
@@ -22,6 +39,8 @@ def tentatively(workspace: Workspace, pins: Pins) -> Iterator[Callable[[], None]
             copy.write_bytes(file.read_bytes())
         try:
             write_pins(workspace, pins)
+            if pins.settings.teachers == "current":
+                _spare_finished_contests(workspace, pins)
             yield files.clear
         finally:
             for file in files:

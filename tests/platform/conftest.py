@@ -1,0 +1,128 @@
+"""One stack, started as the engineer's guide says, serves every test here that needs servers."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import boto3
+import httpx
+import psutil
+import pytest
+from botocore.config import Config
+
+from facewright.flows.stack_folder import PASSWORDS, StackFolder
+from facewright.models.cache import cache_root
+
+GUIDE = Path(__file__).parents[2] / "docs/engineer.md"
+WEB = httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits(keepalive_expiry=3))
+
+
+def wait_until(condition, seconds=600):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(2)
+    return found
+
+
+@dataclass
+class Stack:
+    home: Path
+    process: psutil.Process
+    folder: StackFolder
+    environment: dict
+    """A client's, with the logins."""
+    wait_until = staticmethod(wait_until)
+
+    @property
+    def passwords(self):
+        return [self.folder.values[name] for name in PASSWORDS]
+
+    def call(self, *arguments, **variables):
+        command, environment = ["facewright", *map(str, arguments)], self.environment | variables
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
+
+    def json(self, *arguments, **variables):
+        done = self.call(*arguments, "--json", **variables)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def prefect(self, path, method="POST", **body):
+        login = tuple(self.environment["PREFECT_API_AUTH_STRING"].split(":"))
+        url = f"{self.environment['PREFECT_API_URL']}/{path}"
+        sent = body if method == "POST" else None
+        answer = WEB.request(method, url, json=sent, auth=login)
+        return answer.raise_for_status().json() if answer.content else None
+
+    def mlflow(self, path, **body):
+        login = ("admin", self.environment["MLFLOW_TRACKING_PASSWORD"])
+        url = f"{self.environment['MLFLOW_TRACKING_URI']}/api/2.0/mlflow/{path}"
+        answer = WEB.post(url, json=body, auth=login)
+        return answer.raise_for_status().json()
+
+    def mlflow_runs(self, query=""):
+        experiments = self.mlflow("experiments/search", max_results=100)["experiments"]
+        ids = [experiment["experiment_id"] for experiment in experiments]
+        return self.mlflow("runs/search", experiment_ids=ids, filter=query).get("runs", [])
+
+    def state_of(self, run):
+        return self.prefect(f"flow_runs/{run}", "GET")["state"]
+
+    def ending(self, run, seconds=600):
+        final = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+        wait_until(lambda: self.state_of(run)["type"] in final, seconds)
+        return self.state_of(run)
+
+    def s3(self):
+        login = {
+            "aws_access_key_id": "admin",
+            "aws_secret_access_key": self.folder.values["S3_SECRET"],
+        }
+        direct = Config(proxies={}, region_name="us-east-1")
+        return boto3.client("s3", endpoint_url=self.folder.url("S3"), config=direct, **login)
+
+
+@pytest.fixture(scope="session")
+def guide():
+    return re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+
+
+@pytest.fixture(scope="session")
+def stack(guide, offline_pack):
+    if not (
+        shutil.which("weed") and (shutil.which("initdb") or Path("/usr/lib/postgresql").exists())
+    ):
+        pytest.skip("needs SeaweedFS's `weed` and PostgreSQL")
+    # Not among pytest's folders, which are closed to the user that PostgreSQL runs as.
+    with tempfile.TemporaryDirectory(prefix="facewright-") as scratch:
+        home = Path(scratch)
+        home.chmod(0o711)
+        (home / "cache").mkdir()
+        (home / "cache/models").symlink_to(cache_root() / "models")
+        foreign = ("AWS_", "MLFLOW_TRACKING", "PREFECT_API")
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(foreign)} | {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "FACEWRIGHT_CACHE": str(home / "cache"),
+            "PREFECT_HOME": str(home / "prefect"),
+            "PREFECT_WORKER_QUERY_SECONDS": "5",
+        }
+        command = ["sh", "-c", f"exec {guide[0]}"]
+        with psutil.Popen(command, cwd=home, env=environment, stdout=subprocess.PIPE) as process:
+            try:
+                assert process.stdout.readline(), "the stack did not start"
+                folder = StackFolder.open(home / "facewright-stack")
+                yield Stack(home, process, folder, environment | folder.client_environment())
+            finally:
+                family = process.children(recursive=True) if process.poll() is None else []
+                process.terminate()
+                process.wait(120)
+        assert not [
+            p for p in psutil.wait_procs(family, 20)[1] if p.status() != psutil.STATUS_ZOMBIE
+        ]
