@@ -90,7 +90,7 @@ class _Finder:
 
 def registered_name(workspace: Workspace | None) -> str:
     """Give the name under which the workspace last registered its model."""
-    from facewright.workspace.preflight import load_yaml
+    from facewright.workspace.pinned import load_yaml
     from facewright.workspace.settings import StorageConfig
 
     storage = load_yaml(workspace.params).get("storage", {}) if workspace else {}

@@ -13,9 +13,9 @@ from facewright.errors import UserError
 from facewright.lineage.registry import people_trained_on
 from facewright.models.packs import find_pack
 from facewright.reports.comparison import Entrant, with_latency
-from facewright.reports.findings import Findings, load_findings
 from facewright.tasks.outcome import scoring_stage
 from facewright.tasks.results import HELD_OUT, open_dataset, score_model, stored_results
+from facewright.workspace.findings import Findings, load_findings
 from facewright.workspace.graph import open_repo, plan
 from facewright.workspace.layout import Workspace
 

@@ -16,7 +16,8 @@ from facewright.workspace import commits
 from facewright.workspace.key import key_origin, load_key
 from facewright.workspace.layout import Workspace
 from facewright.workspace.mlflow_store import TRACKING_VARIABLE, check_tracking_server
-from facewright.workspace.preflight import Pins, make_pins, unpinned_settings
+from facewright.workspace.pinned import unpinned_settings
+from facewright.workspace.preflight import Pins, make_pins
 from facewright.workspace.remote import Remote, workspace_id
 
 # Crops, candidates and releases, each in `out`, in DVC's cache and in a working cache.

@@ -12,7 +12,7 @@ from facewright.sources.entries import UnreachableSourceError
 from facewright.tasks.runner import run_stage
 from facewright.workspace.graph import is_users_own, open_repo, recorded_states, reproduce
 from facewright.workspace.layout import Workspace
-from facewright.workspace.preflight import pinned_settings
+from facewright.workspace.pinned import pinned_settings
 
 
 def reproduce_stage(name: str, parent: str) -> None:

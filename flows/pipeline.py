@@ -21,9 +21,9 @@ from facewright.flows.session import Session
 from facewright.lineage.journal import recording
 from facewright.lineage.parent import log_config, open_experiment
 from facewright.lineage.tracking import Experiment, Run
-from facewright.reports.findings import load_findings
 from facewright.reports.products import PRODUCTS
 from facewright.tasks.outcome import log_finished
+from facewright.workspace.findings import load_findings
 from facewright.workspace.graph import PlannedStage, open_repo, recorded_states
 
 _RETRY_SECONDS = 2

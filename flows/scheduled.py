@@ -26,11 +26,11 @@ from facewright.flows.session import prepare
 from facewright.flows.timetable import Job
 from facewright.lineage.history import History
 from facewright.lineage.restore import held_here
-from facewright.reports.findings import load_findings
 from facewright.reports.summary import summary_json, summary_lines
 from facewright.sources.entries import UnreachableSourceError
 from facewright.workspace import commits
 from facewright.workspace.clones import Address, cloned
+from facewright.workspace.findings import load_findings
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import WorkspaceBusyError
 from facewright.workspace.mlflow_store import check_tracking_server, without_passwords

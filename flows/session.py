@@ -10,12 +10,8 @@ from facewright.flows.launcher import Launcher
 from facewright.workspace.graph import PREFLIGHT, PlannedStage, open_repo, plan, reproduce
 from facewright.workspace.key import load_key
 from facewright.workspace.layout import Workspace
-from facewright.workspace.preflight import (
-    Pins,
-    refuse_unreachable_sets,
-    settle,
-    warn_if_unreachable,
-)
+from facewright.workspace.pinning import settle
+from facewright.workspace.preflight import Pins, refuse_unreachable_sets, warn_if_unreachable
 from facewright.workspace.settings import Settings
 from facewright.workspace.status import tentatively
 

@@ -10,7 +10,7 @@ from facewright.flows import server
 from facewright.flows.processes import tethered
 from facewright.workspace import mlflow_store as store
 from facewright.workspace.layout import Workspace
-from facewright.workspace.preflight import pinned_settings
+from facewright.workspace.pinned import pinned_settings
 
 
 @contextmanager

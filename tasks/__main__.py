@@ -6,13 +6,9 @@ from pathlib import Path
 from facewright.errors import UserError
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
-from facewright.workspace.preflight import (
-    load_yaml,
-    make_pins,
-    settle,
-    warn_if_unreachable,
-    write_pins,
-)
+from facewright.workspace.pinned import load_yaml
+from facewright.workspace.pinning import settle, write_pins
+from facewright.workspace.preflight import make_pins, warn_if_unreachable
 
 
 def _preflight(workspace: Workspace) -> None:

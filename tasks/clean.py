@@ -8,10 +8,10 @@ from facewright.cleaning.decisions import Decisions
 from facewright.data.faceset import FaceSet
 from facewright.files import atomic
 from facewright.ingest.embeddings import load_embeddings
-from facewright.reports.findings import Findings, prefixed
 from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import CALIBRATION, DECISIONS, KEPT_ON, read_roles
 from facewright.tasks.stage import StageRun
+from facewright.workspace.findings import Findings, prefixed
 
 
 def run(stage: StageRun) -> None:

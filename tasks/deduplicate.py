@@ -8,11 +8,11 @@ from facewright.cleaning.named_overlap import remove_tested
 from facewright.cleaning.overlap import remove_overlap
 from facewright.files import atomic
 from facewright.ingest.embeddings import load_embeddings
-from facewright.reports.findings import Findings
 from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import CALIBRATION, DECISIONS, Dataset
 from facewright.tasks.named_sets import protected_from, tested_people
 from facewright.tasks.stage import StageRun
+from facewright.workspace.findings import Findings
 
 
 def run(stage: StageRun) -> None:

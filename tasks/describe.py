@@ -10,10 +10,10 @@ from facewright.attributes.table import read_attributes, read_per_person, write_
 from facewright.attributes.vocabulary import ATTRIBUTES, NO, YES
 from facewright.files import atomic
 from facewright.ingest.embeddings import load_embeddings
-from facewright.reports.findings import prefixed
 from facewright.reports.retention import retention_findings
 from facewright.tasks.dataset import Dataset
 from facewright.tasks.stage import StageRun
+from facewright.workspace.findings import prefixed
 
 
 def run(stage: StageRun) -> None:

@@ -18,10 +18,10 @@ from facewright.evaluation.masked import embed_masked
 from facewright.evaluation.result import RESULT, Result
 from facewright.files import atomic, sha256
 from facewright.ingest.embeddings import embed_faces, load_embeddings
-from facewright.reports.findings import prefixed
 from facewright.reports.fruits import fruits_tables
 from facewright.tasks.dataset import MODEL, Dataset
 from facewright.tasks.stage import StageRun
+from facewright.workspace.findings import prefixed
 
 
 def score_held_out(

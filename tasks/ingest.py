@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 from facewright.cleaning.group_photos import ingest_and_match
 from facewright.ingest.config import IngestConfig
 from facewright.ingest.embeddings import save_embeddings
-from facewright.reports.findings import prefixed
 from facewright.tasks.stage import StageRun
-from facewright.workspace.preflight import read_listing
+from facewright.workspace.findings import prefixed
+from facewright.workspace.pinned import read_listing
 
 
 def run(stage: StageRun) -> None:

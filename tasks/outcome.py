@@ -6,8 +6,8 @@ from facewright.lineage.parent import log_outcome
 from facewright.lineage.results import DATA_TAG, log_results
 from facewright.lineage.tracking import Run
 from facewright.reports.comparison import with_latency
-from facewright.reports.findings import load_findings
 from facewright.tasks.results import HELD_OUT, stored_results
+from facewright.workspace.findings import load_findings
 from facewright.workspace.graph import open_repo, recorded_states
 from facewright.workspace.layout import Workspace
 

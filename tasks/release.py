@@ -3,8 +3,8 @@
 from facewright.data.faceset import FaceSet
 from facewright.deid.release import write_release
 from facewright.files import write_text
-from facewright.reports.findings import Findings
 from facewright.tasks.stage import StageRun
+from facewright.workspace.findings import Findings
 from facewright.workspace.opt_ins import OPT_IN_COMMAND, OptIns
 from facewright.workspace.settings import ReleaseConfig
 

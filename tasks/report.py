@@ -3,7 +3,6 @@
 from facewright.cleaning.decisions import Decisions
 from facewright.data.faceset import FaceSet
 from facewright.files import atomic, write_text
-from facewright.reports.findings import load_findings
 from facewright.reports.gallery import Gallery, closest_calls, release_sample
 from facewright.reports.page import render_reports
 from facewright.reports.review_pages import write_review
@@ -13,6 +12,7 @@ from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import DECISIONS
 from facewright.tasks.named_sets import tested_people
 from facewright.tasks.stage import StageRun
+from facewright.workspace.findings import load_findings
 
 _NEXT_STEP = "Put the file in place of the workspace's inputs/choices.csv, and run facewright run."
 

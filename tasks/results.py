@@ -16,7 +16,7 @@ from facewright.testsets.config import HELD_OUT
 from facewright.testsets.prepared import PreparedSet
 from facewright.testsets.scoring import score_prepared
 from facewright.workspace.layout import PREPARED, TEST_SETS, Workspace
-from facewright.workspace.preflight import pinned_settings
+from facewright.workspace.pinned import pinned_settings
 
 __all__ = ["HELD_OUT", "open_dataset", "score_model", "stored_results", "training_faces"]
 

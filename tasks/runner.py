@@ -13,9 +13,9 @@ from facewright.errors import UserError
 from facewright.files import remove_partials
 from facewright.lineage.journal import note_stage
 from facewright.lineage.tracking import STATE_TAG, Experiment, Run
-from facewright.reports.findings import load_findings
 from facewright.reports.plots import stage_plots
 from facewright.tasks.stage import StageRun
+from facewright.workspace.findings import load_findings
 from facewright.workspace.graph import StageState, current_state
 from facewright.workspace.layout import Workspace
 from facewright.workspace.settings import Settings

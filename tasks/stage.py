@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 
 from facewright.cluster.config import Site
 from facewright.errors import UserError
-from facewright.reports.findings import Findings
+from facewright.workspace.findings import Findings
 from facewright.workspace.inputs import find_file, source_locations
 from facewright.workspace.key import load_key
 from facewright.workspace.named_sets import set_place
-from facewright.workspace.preflight import judge_pins, judging_packs, workspace_pack
+from facewright.workspace.pinned import judge_pins, judging_packs, workspace_pack
 from facewright.workspace.teachers import stored_file
 
 if TYPE_CHECKING:

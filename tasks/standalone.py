@@ -3,13 +3,13 @@
 from facewright.lineage.journal import recording
 from facewright.lineage.parent import log_config, open_experiment
 from facewright.lineage.tracking import Run
-from facewright.reports.findings import load_findings
 from facewright.tasks.outcome import log_finished
 from facewright.tasks.runner import run_stage
+from facewright.workspace.findings import load_findings
 from facewright.workspace.graph import open_repo, plan, recorded_states
 from facewright.workspace.layout import Workspace
 from facewright.workspace.mlflow_store import check_tracking_server
-from facewright.workspace.preflight import pinned_settings
+from facewright.workspace.pinned import pinned_settings
 
 
 def run_alone(workspace: Workspace, name: str) -> None:

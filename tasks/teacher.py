@@ -11,13 +11,13 @@ from facewright.cluster.launch import launch
 from facewright.data.faceset import FaceSet
 from facewright.files import atomic, sha256
 from facewright.ingest.embeddings import embed_faces, load_embeddings, save_embeddings
-from facewright.reports.findings import Findings, prefixed
 from facewright.tasks.choices import read_review
 from facewright.tasks.dataset import CALIBRATION, KEPT_ON, MODEL, Dataset
 from facewright.tasks.named_sets import protected_from, tested_people
 from facewright.tasks.stage import StageRun
 from facewright.training.config import TrainConfig
 from facewright.training.recogniser import train_recogniser
+from facewright.workspace.findings import Findings, prefixed
 
 
 class LaterRound(ContestConfig):

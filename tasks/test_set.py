@@ -2,11 +2,11 @@
 
 from facewright.errors import UserError
 from facewright.ingest.embeddings import embed_faces, save_embeddings
-from facewright.reports.findings import prefixed
 from facewright.tasks.named_sets import set_name
 from facewright.tasks.stage import StageRun
 from facewright.testsets.listed import list_set
 from facewright.testsets.prepared import prepare
+from facewright.workspace.findings import prefixed
 from facewright.workspace.layout import PREPARED
 
 

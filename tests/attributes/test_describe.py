@@ -11,10 +11,10 @@ from facewright.attributes.statistics import attribute_statistics, identity_size
 from facewright.attributes.table import read_attributes, read_unmatched, write_pinned_labels
 from facewright.cleaning.decisions import Decisions, Reason
 from facewright.ingest.embeddings import save_embeddings
-from facewright.reports.findings import Findings, load_findings
 from facewright.reports.plots import stage_plots
 from facewright.tasks import attributes, describe
 from facewright.tasks.dataset import DECISIONS, write_roles
+from facewright.workspace.findings import Findings, load_findings
 
 
 def test_people_are_counted_by_their_number_of_faces():

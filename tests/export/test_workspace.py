@@ -21,14 +21,15 @@ from facewright.cli.export import export
 from facewright.data.faceset import FaceSet
 from facewright.deid.release import write_release
 from facewright.errors import UserError
-from facewright.reports.findings import Findings
 from facewright.sources.listing import list_source
 from facewright.workspace.create import create_workspace
 from facewright.workspace.exports import export_dataset, export_release
+from facewright.workspace.findings import Findings
 from facewright.workspace.graph import open_repo
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import WorkspaceBusyError, locked
-from facewright.workspace.preflight import make_pins, settle, write_pins
+from facewright.workspace.pinning import settle, write_pins
+from facewright.workspace.preflight import make_pins
 
 LABELS = ["Alice"] * 5 + ["Alicia"] * 3 + ["Bruno"] * 3 + ["Tessa"] * 4 + ["Valda"] * 3 + ["Ursula"]
 AUDIT = {"looks/released/filled": 0.012}

@@ -15,7 +15,7 @@ from facewright.workspace.create import create_workspace
 from facewright.workspace.graph import open_repo
 from facewright.workspace.key import load_key
 from facewright.workspace.layout import Workspace
-from facewright.workspace.preflight import unpinned_settings
+from facewright.workspace.pinned import unpinned_settings
 from facewright.workspace.remote import Remote
 
 STAGE = {"cmd": "mkdir made && echo one > made/a && echo two > made/b", "outs": ["made"]}

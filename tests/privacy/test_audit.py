@@ -21,10 +21,10 @@ from facewright.privacy.inspection import Paired, count_tagged
 from facewright.privacy.judges import Judge, share_weights
 from facewright.privacy.linkage import link
 from facewright.privacy.tables import audit_tables
-from facewright.reports.findings import Findings
 from facewright.reports.plots import stage_plots
 from facewright.training.config import TrainConfig
 from facewright.training.recogniser import train_recogniser
+from facewright.workspace.findings import Findings
 
 QUICK = AuditConfig(detected_faces=6)
 

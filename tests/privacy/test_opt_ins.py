@@ -1,8 +1,8 @@
 import pytest
 
 from facewright.errors import UserError
-from facewright.reports.findings import Findings
 from facewright.workspace.accept import opt_in
+from facewright.workspace.findings import Findings
 from facewright.workspace.layout import Workspace
 from facewright.workspace.opt_ins import opt_ins
 from facewright.workspace.signoffs import OptIn, load_signoffs, sign

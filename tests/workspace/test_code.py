@@ -4,7 +4,7 @@ import pytest
 
 from facewright.workspace.code import PACKAGE, code_hash
 from facewright.workspace.layout import STARTER
-from facewright.workspace.preflight import load_yaml
+from facewright.workspace.pinned import load_yaml
 
 STAGES = [name for name in load_yaml(STARTER / "pipeline.yaml")["stages"] if name != "preflight"]
 

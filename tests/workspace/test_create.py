@@ -8,7 +8,9 @@ from facewright.errors import UserError
 from facewright.workspace.create import create_workspace
 from facewright.workspace.key import fingerprint, load_key
 from facewright.workspace.layout import STARTER
-from facewright.workspace.preflight import load_yaml, make_pins, settle
+from facewright.workspace.pinned import load_yaml
+from facewright.workspace.pinning import settle
+from facewright.workspace.preflight import make_pins
 
 
 def git(folder, *arguments):

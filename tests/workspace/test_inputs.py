@@ -8,7 +8,8 @@ import pytest
 from facewright.errors import UserError
 from facewright.sources.config import declare_sources
 from facewright.workspace.create import create_workspace
-from facewright.workspace.preflight import make_pins, settle, write_pins
+from facewright.workspace.pinning import settle, write_pins
+from facewright.workspace.preflight import make_pins
 
 
 def seen_by_git(workspace):

@@ -36,7 +36,7 @@ def _settings(overrides: list[str], sections: tuple[str, ...]) -> "CleanSettings
 
 def _track(result: "Cleaned") -> None:
     from facewright.lineage.one_shot import log_pack, one_shot_run
-    from facewright.reports.findings import prefixed
+    from facewright.workspace.findings import prefixed
 
     with one_shot_run("clean") as run:
         run.log_params(result.settings)

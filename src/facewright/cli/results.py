@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from facewright.cli.output import short
-from facewright.reports.findings import load_findings
 from facewright.reports.products import PRODUCTS
 from facewright.reports.summary import REVIEW, summary_json, summary_lines
+from facewright.workspace.findings import load_findings
 from facewright.workspace.layout import Workspace
 from facewright.workspace.opt_ins import OPT_IN_COMMAND
 

@@ -26,7 +26,7 @@ _LOOK_EVERY = "15m"
 
 def _check_job(workspace: Workspace, job: "Job") -> None:
     from facewright.workspace.graph import open_repo, plan
-    from facewright.workspace.preflight import unpinned_settings
+    from facewright.workspace.pinned import unpinned_settings
 
     remote = unpinned_settings(workspace).storage.remote
     if unpinned_settings(workspace, job.settings).storage.remote != remote:

@@ -17,9 +17,9 @@ from facewright.cleaning.decisions import Decisions
 from facewright.cleaning.ledger import count_fates, read_ledger
 from facewright.cleaning.review import Review
 from facewright.models.packs import Pack
-from facewright.reports.findings import Findings, prefixed
 from facewright.reports.retention import retention_findings
 from facewright.reports.summary import PRIVATE_REPORT, REVIEW, summary_lines
+from facewright.workspace.findings import Findings, prefixed
 
 KEPT = "kept"
 

@@ -6,11 +6,11 @@ import socket
 import yaml
 
 from facewright.lineage.tracking import Experiment, Run
-from facewright.reports.findings import load_findings, prefixed
 from facewright.reports.summary import SHAREABLE_REPORT
+from facewright.workspace.findings import load_findings, prefixed
 from facewright.workspace.layout import Workspace
 from facewright.workspace.mlflow_store import artifact_root, open_store
-from facewright.workspace.preflight import load_yaml
+from facewright.workspace.pinned import load_yaml
 from facewright.workspace.settings import Settings
 
 

@@ -18,7 +18,7 @@ from facewright.lineage.results import download
 from facewright.lineage.tracking import Experiment, Run
 from facewright.workspace.graph import open_repo, recorded_states
 from facewright.workspace.layout import Workspace
-from facewright.workspace.preflight import load_yaml
+from facewright.workspace.pinned import load_yaml
 from facewright.workspace.registered import LICENCES_TAG, address_of, recogniser_of
 from facewright.workspace.settings import Settings
 from facewright.workspace.signoffs import Registered

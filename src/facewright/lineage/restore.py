@@ -21,7 +21,7 @@ from facewright.progress import progress
 from facewright.workspace.graph import COMMAND
 from facewright.workspace.layout import Workspace
 from facewright.workspace.objects import FOLDER, is_intact, md5, object_name
-from facewright.workspace.preflight import write_params
+from facewright.workspace.pinning import write_params
 
 
 def _gather(history: History, run: RunRecord) -> dict[str, Path]:

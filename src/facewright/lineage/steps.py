@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from facewright.config import Config
+from facewright.workspace.findings import Findings
 
 PREFLIGHT, PARAMS, SALT, CHOICES = "preflight", "params.yaml", "inputs/salt", "inputs/choices.csv"
 PRODUCTS = {
@@ -44,8 +45,8 @@ class Summary(Config):
 
     @classmethod
     def of(cls, metrics_file: bytes) -> Self:
-        figures = json.loads(metrics_file)
-        details = figures.pop("details")[0]
+        found = Findings.parse(metrics_file)
+        figures, details = found.metrics, found.details
         # Most names with a slash are per group, and a group is named after a value in the data.
         wanted = (name for name in figures if "/" not in name or name.startswith("choices/"))
         return cls(

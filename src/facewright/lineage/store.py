@@ -33,7 +33,7 @@ class Store:
 
     @cached_property
     def remote(self) -> "Remote | None":
-        from facewright.workspace.preflight import unpinned_settings
+        from facewright.workspace.pinned import unpinned_settings
         from facewright.workspace.remote import Remote
 
         named = unpinned_settings(self._workspace).storage.remote

@@ -16,7 +16,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from facewright import __version__
-from facewright.reports.findings import Findings
+from facewright.workspace.findings import Findings
 from facewright.workspace.graph import StageState
 from facewright.workspace.settings import flatten
 

@@ -9,8 +9,8 @@ import numpy as np
 from facewright.evaluation.bootstrap import spread_estimate
 from facewright.evaluation.result import REMAINING, Estimate, Result
 from facewright.reports import benchmarks
-from facewright.reports.findings import prefixed
 from facewright.reports.fruits import headline_rate
+from facewright.workspace.findings import prefixed
 
 LATENCY = "latency/median_ms"
 _HIGHER_IS_BETTER = ("accuracy", "tar_at_far", "rank", "tpir_at_fpir")

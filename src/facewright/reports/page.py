@@ -10,11 +10,11 @@ from facewright import __version__
 from facewright.cleaning.calibration import calibration_note
 from facewright.privacy.tables import audit_tables
 from facewright.reports.benchmarks import PROTOCOLS, removed_text
-from facewright.reports.findings import Findings
 from facewright.reports.meanings import MEANINGS
 from facewright.reports.plots import stage_plots
 from facewright.reports.summary import named_results, summary_lines
 from facewright.reports.templating import page_environment
+from facewright.workspace.findings import Findings
 from facewright.workspace.settings import flatten
 
 if TYPE_CHECKING:

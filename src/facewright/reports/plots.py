@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from facewright.evaluation.result import Result
 from facewright.reports.charts import result_charts
 from facewright.reports.drawing import literal, new_axes, png
-from facewright.reports.findings import Findings
 from facewright.reports.privacy_plots import privacy_plots
+from facewright.workspace.findings import Findings
 
 _DASHES = ("--", ":", "-.")
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from facewright.reports.drawing import new_axes
-from facewright.reports.findings import Findings
+from facewright.workspace.findings import Findings
 
 _MARKERS = {"original": "o", "released": "x"}
 

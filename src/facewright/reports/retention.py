@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from facewright.attributes.retention import GroupRetention
 from facewright.attributes.vocabulary import ATTRIBUTES
-from facewright.reports.findings import Findings
+from facewright.workspace.findings import Findings
 
 
 def retention_findings(groups: list[GroupRetention]) -> Findings:

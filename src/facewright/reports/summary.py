@@ -6,7 +6,7 @@ from typing import Any
 from facewright.cleaning.calibration import calibration_note
 from facewright.evaluation.result import Result
 from facewright.reports.benchmarks import set_lines
-from facewright.reports.findings import Findings
+from facewright.workspace.findings import Findings
 
 PRIVATE_REPORT = "report.html"
 SHAREABLE_REPORT = "report-without-faces.html"

@@ -1,6 +1,5 @@
 """`accept`: make the present data the baseline for drift, or let it past a gate or a doubt."""
 
-import json
 from collections.abc import Mapping
 from typing import Literal
 
@@ -11,6 +10,7 @@ from facewright.quality.drift import Profile
 from facewright.quality.manifest import StoredFaces
 from facewright.quality.raw import measure_raw
 from facewright.workspace.baseline import Accepted, Baseline, load_baseline, save_baseline
+from facewright.workspace.findings import Findings
 from facewright.workspace.graph import StageState, current_state, open_repo, plan
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import locked
@@ -54,7 +54,7 @@ def waive_gate(workspace: Workspace, reason: str) -> Acceptance:
     with locked(workspace):
         for gate, state in _gates_reached(workspace, make_pins(workspace, [])).items():
             file = workspace.metrics / f"{state.name}.json"
-            found = json.loads(file.read_bytes())["details"][0] if file.exists() else {}
+            found = Findings.load(file).details if file.exists() else {}
             checks = found["checks"] if found.get("data") == state.deps else []
             if failed := [check["statistic"] for check in checks if check["result"] == "failed"]:
                 waiver = Acceptance(
@@ -71,7 +71,7 @@ def waive_gate(workspace: Workspace, reason: str) -> Acceptance:
 def _inconclusive_data(workspace: Workspace) -> dict[str, str]:
     """Give the hashes of the last candidate and audit, if that audit left a doubt."""
     file = workspace.metrics / "audit.json"
-    verdict = json.loads(file.read_bytes())["details"][0]["verdict"] if file.exists() else None
+    verdict = Findings.load(file).details["verdict"] if file.exists() else None
     if verdict != "inconclusive" or not (workspace.out / "candidate").is_dir():
         cause = {
             "passed": "the last audit passed, so it needs no opt-in",

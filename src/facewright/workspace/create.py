@@ -31,7 +31,8 @@ from facewright.workspace.inputs import (
 )
 from facewright.workspace.key import create_key, fingerprint
 from facewright.workspace.layout import STARTER, Workspace
-from facewright.workspace.preflight import LISTING_CACHE, round_pins, write_params
+from facewright.workspace.pinning import write_params
+from facewright.workspace.preflight import LISTING_CACHE, round_pins
 from facewright.workspace.registered import SCHEME, local_pack
 from facewright.workspace.settings import Settings, check_settings
 

@@ -1,6 +1,5 @@
 """What an export's datasheet says of the run behind it. No path of a source is in it."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from facewright.export.config import Part
 from facewright.export.datasheet import Provenance, Section, models_section
 from facewright.privacy.tables import audit_tables
+from facewright.workspace.findings import Findings
 from facewright.workspace.graph import StageState
 from facewright.workspace.layout import Workspace
 from facewright.workspace.preflight import Pins
@@ -46,8 +46,8 @@ class Record:
     def findings(self, stage: str) -> dict[str, Any]:
         """Give a stage's metrics and details together."""
         file = self.workspace.metrics / f"{stage.replace('@', '_')}.json"
-        metrics = json.loads(file.read_bytes())
-        return {**metrics.pop("details")[0], **metrics}
+        found = Findings.load(file)
+        return found.details | found.metrics
 
 
 def _sources(record: Record, named: bool = True) -> Section:

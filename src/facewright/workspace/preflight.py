@@ -1,22 +1,17 @@
 """Before the graph: check the settings and the source, and pin what DVC cannot see."""
 
 import logging
-import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import yaml
 
 from facewright.attributes.labels import pin_labels
-from facewright.attributes.table import write_pinned_labels
 from facewright.cleaning.choices import NO_CHOICES_YET, Choices, read_choices
-from facewright.data.tables import read_table, write_table
 from facewright.errors import UserError
-from facewright.files import remove_partials, sha256, write_text
-from facewright.models.packs import BUILT_IN, Pack, find_pack
+from facewright.files import sha256
 from facewright.sources.config import MAIN
 from facewright.sources.entries import SCHEMA, UnreachableSourceError
 from facewright.sources.listing import list_sources
@@ -26,7 +21,6 @@ from facewright.workspace.code import code_hash
 from facewright.workspace.compose import compose_settings
 from facewright.workspace.inputs import (
     find_file,
-    keep_private,
     named_sources,
     personal_patterns,
     refuse_enclosing,
@@ -34,22 +28,23 @@ from facewright.workspace.inputs import (
     source_locations,
 )
 from facewright.workspace.layout import STARTER, TEST_SETS, Workspace
-from facewright.workspace.named_sets import NOTHING_NAMED, STAGES, forget_unnamed, pin_sets
+from facewright.workspace.named_sets import NOTHING_NAMED, STAGES, pin_sets
 from facewright.workspace.opt_ins import opt_ins
+from facewright.workspace.pinned import (
+    judge_pins,
+    judging_packs,
+    load_yaml,
+    read_listing,
+    workspace_pack,
+)
 from facewright.workspace.places import NOT_REPORTED
-from facewright.workspace.registered import SCHEME, local_pack
 from facewright.workspace.settings import Settings, check_settings
 from facewright.workspace.teachers import current_teacher
 
 log = logging.getLogger(__name__)
 
 LISTING_CACHE = "listings"
-_IN_ROUNDS = ("teacher", "clean")
-_PARAMS_HEADER = "# Rewritten before every run. Put settings in conf/config.yaml.\n"
-_RESOLVED_HEADER = """\
-# What `auto` meant for this data and hardware on the first run. The values stay put, so that
-# another machine or a few more photos rerun nothing more. Delete a line to have it chosen again.
-"""
+IN_ROUNDS = ("teacher", "clean")
 
 
 @dataclass(frozen=True)
@@ -67,51 +62,6 @@ class Pins:
     personal: list[str]
     """Patterns of the sources and sheets inside the workspace."""
     resolved: dict[str, Any]
-
-
-def load_yaml(path: Path) -> dict[str, Any]:
-    """Read a YAML mapping that Facewright wrote; an absent file is an empty one."""
-    try:
-        return dict(yaml.safe_load(path.read_bytes()) or {}) if path.exists() else {}
-    except (yaml.YAMLError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split())
-        raise UserError(f"{path}: damaged. Restore it from git, or delete it: {cause}") from error
-
-
-def pinned_settings(workspace: Workspace) -> Settings:
-    """Read the settings as the last preflight resolved them."""
-    params = load_yaml(workspace.params)
-    return check_settings({key: params[key] for key in params.keys() - {"pins"}}, [])
-
-
-def unpinned_settings(workspace: Workspace, overrides: Sequence[str] = ()) -> Settings:
-    """Read the settings as they are written now, with a default for each `auto`."""
-    values = compose_settings(workspace.config.parent, list(overrides))
-    return check_settings(auto.fill(values, {}), list(overrides))
-
-
-def read_listing(path: Path) -> pa.Table:
-    return read_table(path, "listing", 1)[0]
-
-
-def workspace_pack(workspace: Workspace, settings: Settings) -> Pack:
-    """Find the pack. A path in the settings starts at the workspace."""
-    return _named_pack(workspace, settings.models.pack)
-
-
-def judging_packs(workspace: Workspace, settings: Settings) -> dict[str, Pack]:
-    """Find the audit's further recognisers."""
-    return {name: _named_pack(workspace, x) for name, x in settings.audit.recognisers.items()}
-
-
-def judge_pins(packs: Mapping[str, Pack]) -> dict[str, str]:
-    return {name: f"sha256-{pack.recogniser_fingerprint}" for name, pack in packs.items()}
-
-
-def _named_pack(workspace: Workspace, name: str) -> Pack:
-    if name.startswith(SCHEME):
-        return find_pack(local_pack(name, workspace))
-    return find_pack(name if name in BUILT_IN else str(find_file(workspace, name)))
 
 
 def round_pins(settings: Settings) -> dict[str, Any]:
@@ -168,7 +118,7 @@ def make_pins(workspace: Workspace, overrides: list[str]) -> Pins:
         "report": {
             "stages": [
                 *stages,
-                *(f"{stage}@{number}" for stage in _IN_ROUNDS for number in rounds["rounds"]),
+                *(f"{stage}@{number}" for stage in IN_ROUNDS for number in rounds["rounds"]),
                 *(f"{stage}@{name}" for stage in STAGES for name in sets),
             ],
             "licences": list(pack.licences),
@@ -253,46 +203,3 @@ def refuse_unreachable_sets(pins: Pins, due: Collection[str]) -> None:
                 f"{problem}, and test_set@{name} has to run. Restore it, or take it out of "
                 "test_sets."
             )
-
-
-def write_params(workspace: Workspace, params: dict[str, Any]) -> None:
-    """Write `params.yaml`, and the pipeline of this version of Facewright."""
-    write_text(
-        workspace.params, _PARAMS_HEADER + yaml.safe_dump(_unshared(params), sort_keys=False)
-    )
-    pipeline = (STARTER / "pipeline.yaml").read_text()
-    if not workspace.pipeline.exists() or workspace.pipeline.read_text() != pipeline:
-        write_text(workspace.pipeline, pipeline)
-
-
-def _unshared(value: Any) -> Any:
-    # YAML would write an object that occurs twice as an alias.
-    if isinstance(value, dict):
-        return {key: _unshared(part) for key, part in value.items()}
-    return list(value) if isinstance(value, list) else value
-
-
-def write_pins(workspace: Workspace, pins: Pins) -> None:
-    """Put the pins where the stages depend on them."""
-    write_params(workspace, pins.params)
-    write_table(workspace.listing, pins.listing, "listing", 1)
-    write_pinned_labels(workspace.labels, pins.labels)
-    if not workspace.choices.exists():
-        write_text(workspace.choices, NO_CHOICES_YET)
-
-
-def settle(workspace: Workspace, pins: Pins) -> None:
-    """Make the pins last: record what `auto` meant, and clear away rounds that are gone."""
-    if pins.resolved != load_yaml(workspace.resolved):
-        write_text(workspace.resolved, _RESOLVED_HEADER + yaml.safe_dump(pins.resolved))
-    keep_private(workspace, pins.personal)
-    forget_unnamed(workspace, pins.settings)
-    workspace.open_parent.unlink(missing_ok=True)
-    remove_partials(workspace.root)
-    remove_partials(workspace.listing.parent)
-    # The files stay in DVC's cache, and come back if the round does.
-    for folder in workspace.out.glob("rounds/[0-9]*"):
-        if folder.name not in pins.params["pins"]["rounds"]:
-            for stage in _IN_ROUNDS:
-                (workspace.metrics / f"{stage}_{folder.name}.json").unlink(missing_ok=True)
-            shutil.rmtree(folder)

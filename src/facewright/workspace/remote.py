@@ -22,7 +22,7 @@ from facewright.progress import progress
 from facewright.workspace.graph import open_repo
 from facewright.workspace.layout import Workspace
 from facewright.workspace.objects import FOLDER, is_intact, object_name
-from facewright.workspace.preflight import unpinned_settings
+from facewright.workspace.pinned import unpinned_settings
 
 DVC_NAME = "facewright"
 """What plain DVC calls the remote: `dvc pull -r facewright`."""

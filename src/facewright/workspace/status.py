@@ -9,14 +9,8 @@ from pathlib import Path
 from facewright.workspace.graph import PlannedStage, open_repo, plan
 from facewright.workspace.layout import Workspace
 from facewright.workspace.lock import WorkspaceBusyError, locked
-from facewright.workspace.preflight import (
-    Pins,
-    make_pins,
-    round_pins,
-    warn_if_unreachable,
-    write_params,
-    write_pins,
-)
+from facewright.workspace.pinning import write_params, write_pins
+from facewright.workspace.preflight import Pins, make_pins, round_pins, warn_if_unreachable
 
 
 def _spare_finished_contests(workspace: Workspace, pins: Pins) -> None:

@@ -23,7 +23,11 @@ class Findings:
 
     @classmethod
     def load(cls, file: Path) -> Self:
-        content = json.loads(file.read_bytes())
+        return cls.parse(file.read_bytes())
+
+    @classmethod
+    def parse(cls, saved: bytes) -> Self:
+        content = json.loads(saved)
         details = content.pop("details")[0]
         return cls(content, details)
 
