@@ -125,3 +125,25 @@ def test_about_half_of_the_faces_are_mirrored():
         images = mirror(torch.tensor([0, 1]).expand(400, 1, 1, 2))
     assert (images.sum(3) == 1).all()
     assert 160 < images[..., 0].sum() < 240
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backbone", ["teacher", "micro", "mobilefacenet", "iresnet14", "vit_t"])
+def test_a_gpu_trains_a_model_that_the_cpu_runs(orl_faces, offline_pack, tmp_path, backbone):
+    faces, out = orl_faces.select(some_people(orl_faces, 0, 8)), tmp_path / "model.onnx"
+    on_gpu = {"device": "cuda", "precision": "bf16", "mask_share": 0.1, "jitter": 0.5}
+    config = TrainConfig(backbone=backbone, steps=150, batch_size=32, **on_gpu)
+    logged = []
+    metrics = train_recogniser(
+        faces,
+        offline_pack.recogniser,
+        out,
+        config,
+        tmp_path / "saved",
+        lambda _, values: logged.append(values),
+        validation=faces,
+    )
+    assert metrics["skipped_steps"] == 0
+    assert metrics["loss"] < logged[0]["loss"]
+    embeddings = Recogniser(out).embed(faces.crops(np.arange(len(faces))))
+    assert roc_auc_score(*pair_scores(embeddings, faces.identities)) > 0.9
