@@ -3,8 +3,9 @@
     python benchmarks/deid.py LFW_IMAGES --cache DIR --judge MODEL.onnx --out DIR GENERATOR...
 
 The people are those of learning.py, and the judge is its run `one_rank`: `micro`, trained from
-scratch on the training people. A generator must have trained on no others either. `--out` gets a
-contact sheet of each, which shows real people.
+scratch on the training people. A generator must have trained on no others either: a folder named
+`iirc` or `ciagan` that does not exist is trained so, with the defaults. `--out` gets a contact sheet
+of each, which shows real people.
 """
 
 import tempfile
@@ -14,18 +15,20 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from learning import SCORED, TUNING, photos_of
+from learning import SCORED, TRAIN, TUNING, photos_of
 from PIL import Image
 from planted_noise import Pool, open_pool, pool_parser
 
 from facewright.anonymize.clip import VIDEO_SUFFIXES
 from facewright.arrays import Crops, Embeddings, IntArray
+from facewright.cluster.config import ComputeConfig
 from facewright.data.crops import decode_crop, encode_crop
 from facewright.deid.check import find_matches, too_turned
-from facewright.deid.config import CandidateConfig
+from facewright.deid.config import CandidateConfig, DeidConfig
 from facewright.deid.generator import Generator
 from facewright.deid.runtime import Replaced
 from facewright.deid.targets import keyed_secrets
+from facewright.deid.trainers import training_work
 from facewright.jobs.anonymize import anonymize
 from facewright.models.align import align
 from facewright.models.detect import load_detector
@@ -40,6 +43,7 @@ from facewright.privacy.steadiness import steadiness, steps
 from facewright.privacy.usefulness import frechet_distance, retrieval, verification
 from facewright.privacy.versions import BASELINES, ORIGINAL, RELEASED
 from facewright.similarity.groups import Groups
+from facewright.workspace.auto import choose_training
 
 RATE = 1e-3
 
@@ -97,6 +101,15 @@ class Bench:
             figures |= self.leak("guide_afresh", again, self.by_guide)
             figures |= verification(again[drawn], people) | retrieval(again[drawn], people)
         return figures, by_guide
+
+
+def train(pool: Pool, rows: IntArray, pack: Pack, folder: Path) -> None:
+    given = {"method": folder.name}
+    config = DeidConfig(**given, **choose_training("deid", given, len(rows), ComputeConfig()))
+    faces, started = pool.faces.select(rows).relabel(pool.people[rows]), time.process_time()
+    training_work(faces, pool.embeddings[rows], pack.recogniser, config)(out=folder)
+    seconds = time.process_time() - started
+    print(f"{folder}: {config.steps} steps on {len(rows)} faces in {seconds:.0f} CPU seconds")
 
 
 def draw(bench: Bench, generator: Generator, identity: str, key: bytes) -> tuple[Replaced, float]:
@@ -176,6 +189,9 @@ def main() -> None:
     arguments = parser.parse_intermixed_args()
     cv2.setNumThreads(1)
     pool, pack = open_pool(arguments)
+    for folder in arguments.generators:
+        if not folder.exists():
+            train(pool, photos_of(pool, arguments.images, TRAIN), pack, folder)
     rows = photos_of(pool, arguments.images, SCORED if arguments.people == "scored" else TUNING)
     rows = rows[sample_people(pool.people[rows], np.ones(len(rows), bool), arguments.faces)]
     bench, everyone = Bench(pool, rows, pack, arguments.judge), np.ones(len(rows), bool)
