@@ -184,7 +184,7 @@ stages:
     desc: Replace each face in the cleaned dataset, and fill those that still match.
     cmd: python -m facewright.tasks candidate
     deps: [out/faces, out/split.parquet, out/dataset, out/generator, out/rounds/1/teacher]
-    params: [candidate, release.key_fingerprint, pins.code.candidate]
+    params: [candidate, release.key_fingerprint, pins.detector, pins.code.candidate]
     outs: [out/candidate]
     metrics: [metrics/candidate.json]
 

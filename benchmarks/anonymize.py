@@ -174,7 +174,8 @@ def drawing(lfw: Path, generator: Path) -> None:
     """Time all that a generator adds to a face that has been found, on one core."""
     cv2.setNumThreads(1)
     tools = load_tools(choose_setup(None, "offline", None, [], None, False, generator))
-    detector, seconds, drawn, alike = load_detector(find_pack("offline")), np.zeros(2), 0, 0
+    detector, seconds, drawn = load_detector(find_pack("offline")), np.zeros(2), 0
+    alike = np.zeros(2, int)
     photos = sorted(lfw.glob("*/*_0001.jpg"))[::_EVERY]
     for track, file in enumerate(photos):
         old = read_photo(file).image
@@ -182,10 +183,12 @@ def drawing(lfw: Path, generator: Path) -> None:
         target, started = Target(face, face.box_xyxy, track, True), time.process_time()
         if tools.painter(new, target._replace(shape=tools.painter.study(old, target))):
             painted = time.process_time()
-            alike += tools.judge.may_match(*(tools.judge.embed(of, [face]) for of in (old, new)))[0]
+            both = (tools.judge.embed(of, [face]) for of in (old, new))
+            alike += np.ravel(tools.judge.compare(*both))
             seconds, drawn = seconds + np.diff([started, painted, time.process_time()]), drawn + 1
     print(
-        f"{drawn} of {len(photos)} faces drawn, of which {alike} would be drawn again; "
+        f"{drawn} of {len(photos)} faces drawn, of which {alike[0] - alike[1]} would be drawn "
+        f"again and {alike[1]} filled; "
         f"{drawn / seconds[0]:.0f} a CPU-second, and {drawn / seconds.sum():.0f} with the check"
     )
 

@@ -23,8 +23,10 @@ from facewright.anonymize.clip import VIDEO_SUFFIXES
 from facewright.arrays import Crops, Embeddings, IntArray
 from facewright.cluster.config import ComputeConfig
 from facewright.data.crops import decode_crop, encode_crop
-from facewright.deid.check import find_matches, too_turned
+from facewright.deid.candidate import why_undrawn
+from facewright.deid.check import find_matches
 from facewright.deid.config import CandidateConfig, DeidConfig
+from facewright.deid.features import features, framed, stored_landmarks
 from facewright.deid.generator import Generator
 from facewright.deid.runtime import Replaced
 from facewright.deid.targets import keyed_secrets
@@ -34,7 +36,7 @@ from facewright.models.align import align
 from facewright.models.detect import load_detector
 from facewright.models.embed import Recogniser
 from facewright.models.packs import Pack
-from facewright.privacy.detection import detection_figures, framed, sight_crops
+from facewright.privacy.detection import detection_figures, sight_crops
 from facewright.privacy.known_pairs import known_pairs_curve
 from facewright.privacy.linkage import link, match_threshold
 from facewright.privacy.sample import sample_people
@@ -56,8 +58,7 @@ class Bench:
         self.guide, self.by_guide = Recogniser(pack.recogniser), pool.embeddings[rows]
         self.judge = judge and Recogniser(judge)
         self.by_judge = self.judge and self.judge.embed(self.crops)
-        landmarks = pool.faces.column("landmarks").take(rows).to_pylist()
-        self.turned = too_turned(np.reshape(landmarks, (-1, 5, 2)))
+        self.features = features(self.crops, stored_landmarks(pool.faces.select(rows)), pack)
 
     @cached_property
     def sightings(self) -> np.ndarray:
@@ -137,12 +138,13 @@ def score_generator(bench: Bench, folder: Path, identity: str, key: bytes, sheet
     new, speed = draw(bench, Generator(folder), identity, key)
     contact_sheet(bench, new.crops, sheet)
     figures, embeddings = bench.score(new.crops, ~new.declined, in_full=True)
-    embeddings = embeddings * ~bench.turned[:, None]
+    undrawn = np.array(list(map(bool, why_undrawn(new, bench.features))))
+    embeddings = embeddings * ~undrawn[:, None]
     matches = find_matches(
         embeddings, bench.by_guide, bench.people, CandidateConfig().false_match_rate
     )
     matched = matches.original | matches.other_photo
-    filled = {"filled": matched | new.declined | bench.turned, "filled_as_match": matched}
+    filled = {"filled": matched | undrawn, "filled_as_match": matched}
     figures |= {name: exactly(which.mean()) for name, which in filled.items()}
     if identity == "rotation":
         there = embeddings.any(axis=1)

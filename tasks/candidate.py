@@ -1,6 +1,6 @@
 """Replace each face in the cleaned dataset, and fill those that still match."""
 
-from facewright.deid.candidate import make_candidate
+from facewright.deid.candidate import count_filled, make_candidate
 from facewright.deid.card import read_card
 from facewright.deid.config import CandidateConfig
 from facewright.ingest.embeddings import load_embeddings
@@ -15,6 +15,7 @@ def run(stage: StageRun) -> None:
         dataset.cleaned(kept),
         load_embeddings(stage.dep("teacher"))[0][kept],
         stage.dep("teacher") / MODEL,
+        stage.pack(),
         stage.dep("generator"),
         stage.key(stage.param("release.key_fingerprint", str)),
         stage.out("candidate"),
@@ -22,4 +23,4 @@ def run(stage: StageRun) -> None:
         stage.workers,
     )
     about = {"method": card.method, "identity": config.identity, "licences": card.licences}
-    stage.record(candidate.metrics(), **about)
+    stage.record(count_filled(candidate), **about)

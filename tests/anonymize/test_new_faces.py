@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from facewright.anonymize import steadying
+from facewright.anonymize import smoothing, steadying
+from facewright.anonymize.likeness import Judge
 from facewright.anonymize.pasting import CROP, paste, surroundings
 from facewright.anonymize.plan import Studied
 from facewright.deid import generator as generators
@@ -17,9 +18,11 @@ from facewright.deid.card import Card
 from facewright.deid.runtime import Replaced, Runtime
 from facewright.errors import UserError
 from facewright.models.align import TEMPLATE
+from facewright.models.boxes import Face
 from facewright.workspace.key import fingerprint
 
 ANA, BEN = (0, 10, 16), (4, 135, 16)
+FAINT, LIKELY = [[True], [False]], [[True], [True]]
 MASK = cv2.GaussianBlur(np.pad(np.ones((88, 80), np.float32), ((24, 0), (16, 16))), (9, 9), 0)
 MASK[MASK > 0.999] = 1
 
@@ -37,7 +40,8 @@ class Colours(Runtime):
 
     def replace(self, crops, targets, shapes):
         new = np.array([drawn(*face) for face in zip(crops, targets, strict=True)])
-        return Replaced(new, MASK[None].repeat(len(new), 0), np.zeros(len(new), bool))
+        masks = MASK[None].repeat(len(new), 0)
+        return Replaced(new, masks, masks, np.zeros(len(new), bool))
 
 
 @pytest.fixture
@@ -140,19 +144,45 @@ def test_a_face_is_filled_where_the_generator(
     assert result["filled_instead"] == result["faces"]
 
 
-def test_a_face_that_looks_like_its_original_by_chance_is_drawn_again(
-    run, colours, pair, tmp_path, monkeypatch
+@pytest.mark.parametrize("suffix", [".png", ".mp4"])
+@pytest.mark.parametrize(
+    ("matches", "is_filled"),
+    [([FAINT, FAINT], False), ([FAINT] * 3, True), ([LIKELY], True), ([FAINT, LIKELY], True)],
+)
+def test_only_a_faint_match_gets_another_identity_and_twice_at_most(
+    studio, run, colours, tmp_path, monkeypatch, suffix, matches, is_filled
 ):
-    replace, calls = Colours.replace, iter(range(100))
+    source, out = (tmp_path / f"{name}{suffix}" for name in ("in", "out"))
+    image = studio.picture(ANA, size_wh=(112, 144))
+    PIL.Image.fromarray(image).save(source) if suffix == ".png" else studio.film(source, [image])
+    verdicts, target, secrets = iter(matches), Colours.target, set()
+    monkeypatch.setattr(Judge, "compare", lambda *_: np.array(next(verdicts, [[False]] * 2)))
+    monkeypatch.setattr(Colours, "target", lambda self, x: secrets.add(x) or target(self, x))
+    assert run(source, out, generator=colours)["filled_instead"] == is_filled
+    assert len(secrets) == len(matches) + (not is_filled)
+    written = load(out) if suffix == ".png" else studio.watch(out)[0]
+    assert studio.is_filled(written, *ANA[1:]) == is_filled
 
-    def unlucky(runtime, crops, targets, shapes):
-        sound = replace(runtime, crops, targets, shapes)
-        return sound if next(calls) else sound._replace(crops=crops)
 
-    monkeypatch.setattr(Colours, "replace", unlucky)
-    assert not run(pair, tmp_path / "out.png", generator=colours)["filled_instead"]
-    for _, left, top in (ANA, BEN):
-        colour_of(load(tmp_path / "out.png"), left, top)
+def test_a_shaken_face_is_followed_and_its_cover_is_not_moved_for_it(monkeypatch):
+    face = Face(np.float32([0, 0, 100, 100]), np.float32(TEMPLATE), 1)
+
+    def placed_with(shake):
+        seen = [face.shifted(shake * (-1) ** frame, 0) for frame in range(20)]
+        rows = [smoothing.Sighting(n, n / 25, x, x.box_xyxy, True) for n, x in enumerate(seen)]
+        targets = [row.target for row in smoothing.smooth(rows, 0, True)]
+        lags = [
+            abs(t.face.landmarks - x.landmarks).max() for t, x in zip(targets, seen, strict=True)
+        ]
+        return np.array(lags), np.array([target.reach_xyxy for target in targets])
+
+    lags, covers = placed_with(9)
+    assert lags.max() < 3.01
+    assert np.median(placed_with(2)[0]) > 1.8, "a detector's jitter is still smoothed away"
+    monkeypatch.setattr(smoothing, "_caught_up", lambda smoothed, _: smoothed)
+    lags, as_before = placed_with(9)
+    assert lags.max() > 8
+    assert np.array_equal(covers, as_before)
 
 
 def test_a_small_face_is_filled(studio, run, colours, tmp_path):

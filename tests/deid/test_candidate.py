@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from facewright.data.crops import encode_crop
-from facewright.deid import batches
-from facewright.deid.candidate import in_order_of, make_candidate
+from facewright.deid import batches, features
+from facewright.deid.candidate import count_filled, in_order_of, make_candidate
 from facewright.deid.config import CandidateConfig
 from facewright.deid.generator import Generator
 from facewright.deid.release import write_release
@@ -14,6 +14,7 @@ from facewright.deid.targets import keyed_secrets
 from facewright.errors import UserError
 
 KEY = b"a secret key for the tests only!"
+PROFILE = np.float32([[60, 50], [68, 50], [88, 70], [62, 92], [69, 92]])
 
 
 def all_crops(faces):
@@ -26,7 +27,7 @@ def by_face_id(faces):
 
 
 def as_drawn(candidate):
-    return by_face_id(candidate.faces) | by_face_id(candidate.matched)
+    return by_face_id(candidate.select(np.asarray(candidate.column("filled").is_null())))
 
 
 def stored_bytes(root):
@@ -40,7 +41,9 @@ def make(few, generator, offline_pack, tmp_path_factory):
     def make(faces=few[0], key=KEY, workers=1, generator=generator, guide=None, **settings):
         out, config = root / str(next(numbers)), CandidateConfig(**settings)
         guide, embeddings = guide or offline_pack.recogniser, few[1][: len(faces)]
-        return make_candidate(faces, embeddings, guide, generator, key, out, config, workers)
+        return make_candidate(
+            faces, embeddings, guide, offline_pack, generator, key, out, config, workers
+        )
 
     return make
 
@@ -56,8 +59,9 @@ def test_secret_is_the_hmac_of_the_identity_alone():
 
 
 def test_another_key_changes_every_face(make, candidate):
-    other = as_drawn(make(key=b"another"))
-    assert all(other[face] != crop for face, crop in as_drawn(candidate).items())
+    first, other = as_drawn(candidate), as_drawn(make(key=b"another"))
+    assert len(first.keys() & other.keys()) > 30
+    assert not {*first.values()} & {*other.values()}
 
 
 def test_candidate_follows_the_cleaned_identities(few, make, candidate):
@@ -66,43 +70,57 @@ def test_candidate_follows_the_cleaned_identities(few, make, candidate):
         np.where(np.arange(len(faces)) < 8, faces.identities[0], faces.identities)
     )
     before, after = as_drawn(candidate), as_drawn(make(merged))
-    same = [before[face] == after[face] for face in faces.column("face_id").to_pylist()]
-    assert same == (faces.identities == merged.identities).tolist()
+    kept = faces.column("face_id").filter(faces.identities == merged.identities).to_pylist()
+    both = before.keys() & after.keys()
+    assert {face for face in both if before[face] == after[face]} == both & {*kept} != both
 
 
 def test_workers_do_not_change_the_bytes(make, candidate, monkeypatch):
     monkeypatch.setattr(batches, "_FACES_PER_BATCH", 16)
-    assert stored_bytes(make(workers=2).faces.store.root) == stored_bytes(
-        candidate.faces.store.root
-    )
+    assert stored_bytes(make(workers=2).store.root) == stored_bytes(candidate.store.root)
 
 
 def test_leaks_and_declined_faces_are_filled_and_counted(few, make, monkeypatch):
     originals, replace = all_crops(few[0]), Generator.replace
 
     def faulty(generator, crops, targets):
-        new, masks, declined = replace(generator, crops, targets)
-        new[0], new[5], declined[9] = originals[0], originals[6], True
-        return new, masks, declined
+        new = replace(generator, crops, targets)
+        new.crops[0], new.crops[5], new.declined[9] = originals[0], originals[6], True
+        new.masks[12, :, :50] = 0
+        return new
 
     monkeypatch.setattr(Generator, "replace", faulty)
     candidate = make()
-    faces = in_order_of(few[0], candidate.faces)
+    faces = in_order_of(few[0], candidate)
     reasons = faces.column("filled").to_pylist()
     assert reasons[0] == "matched_original"
     assert reasons[5] in ("matched_original", "matched_other_photo")
-    assert reasons[9] == "declined"
+    assert (reasons[9], reasons[12]) == ("declined", "not_covered")
     assert (np.ptp(all_crops(faces), axis=(1, 2, 3)) == 0).tolist() == list(map(bool, reasons))
-    assert candidate.metrics()["filled"] == sum(map(bool, reasons)) < 8
-    assert by_face_id(candidate.matched)[faces.column("face_id")[5].as_py()] == encode_crop(
-        originals[6]
-    )
+    assert count_filled(candidate)["filled"] == sum(map(bool, reasons)) < 8
+    assert encode_crop(originals[6]) not in stored_bytes(candidate.store.root)
+
+
+def test_crops_that_came_aligned_are_filled_if_turned_astray_or_faceless(
+    few, make, with_crops, monkeypatch
+):
+    crops, detect = all_crops(few[0]), features.central_landmarks
+    crops[1], crops[2], crops[3, 0, 0] = 90, np.roll(crops[2], 24, axis=1), (255, 0, 0)
+
+    def with_a_profile(pack, image):  # ORL has none
+        return PROFILE + 28 if (image == (255, 0, 0)).all(axis=2).any() else detect(pack, image)
+
+    monkeypatch.setattr(features, "central_landmarks", with_a_profile)
+    faces = in_order_of(few[0], with_crops(few[0], crops))
+    reasons = in_order_of(faces, make(faces)).column("filled").to_pylist()
+    assert reasons[1:4] == ["no_face", "not_covered", "too_turned"]
+    assert reasons.count(None) > 38
 
 
 def test_unlinkable_faces_owe_nothing_to_the_key_and_share_no_id(make, tmp_path):
     first, second = (make(identity="unlinkable") for _ in range(2))
     assert not {*as_drawn(first).values()} & {*as_drawn(second).values()}
-    release = write_release(first.faces, KEY, tmp_path / "release")
+    release = write_release(first, KEY, tmp_path / "release")
     assert len(set(release.identities)) == len(release)
     assert release.manifest.column_names == ["face_id", "identity_id", "reason", "shard"]
 
@@ -110,7 +128,7 @@ def test_unlinkable_faces_owe_nothing_to_the_key_and_share_no_id(make, tmp_path)
 def test_rotation_follows_looks_key_and_version_and_not_labels(few, make):
     rotated = as_drawn(make(identity="rotation"))
     relabelled = few[0].relabel(few[0].identities[::-1])
-    assert as_drawn(make(relabelled, identity="rotation")) == rotated
+    assert len(as_drawn(make(relabelled, identity="rotation")).items() & rotated.items()) > 30
     for other in (
         make(key=b"another", identity="rotation"),
         make(identity="rotation", rotation_version=2),
@@ -124,20 +142,20 @@ def test_rotation_refuses_another_recogniser_than_the_guide(make, offline_pack):
 
 
 def test_release_keeps_pixels_and_grouping_and_nothing_else(few, candidate, tmp_path):
-    release = write_release(candidate.faces, KEY, tmp_path / "release")
+    release = write_release(candidate, KEY, tmp_path / "release")
 
     def people(faces):
         groups = [np.flatnonzero(faces.identities == each) for each in set(faces.identities)]
         return {frozenset(faces.encoded(rows)) for rows in groups}
 
-    assert people(release) == people(candidate.faces)
+    assert people(release) == people(candidate)
     old = {*few[0].column("face_id").to_pylist(), *few[0].identities.tolist()}
     assert not old & {*by_face_id(release), *release.identities.tolist()}
-    assert KEY not in stored_bytes(release.store.root) + stored_bytes(candidate.faces.store.root)
+    assert KEY not in stored_bytes(release.store.root) + stored_bytes(candidate.store.root)
 
 
 def test_release_order_comes_from_the_key_alone(candidate, tmp_path):
-    faces = candidate.faces
+    faces = candidate
     release = write_release(faces, KEY, tmp_path / "a")
     write_release(faces.select(np.arange(len(faces))[::-1]), KEY, tmp_path / "b")
     other = write_release(faces, b"another", tmp_path / "c")
@@ -148,7 +166,7 @@ def test_release_order_comes_from_the_key_alone(candidate, tmp_path):
 def test_what_cannot_be_drawn_or_checked_is_refused_and_nothing_is_written(
     few, make, candidate, tmp_path
 ):
-    before = set(candidate.faces.store.root.parent.iterdir())
+    before = set(candidate.store.root.parent.iterdir())
     for cause, given in {
         "not a generator": {"generator": tmp_path},
         "no faces": {"faces": few[0].select(np.arange(0))},
@@ -156,4 +174,4 @@ def test_what_cannot_be_drawn_or_checked_is_refused_and_nothing_is_written(
     }.items():
         with pytest.raises(UserError, match=cause):
             make(**given)
-    assert set(candidate.faces.store.root.parent.iterdir()) == before
+    assert set(candidate.store.root.parent.iterdir()) == before

@@ -113,7 +113,7 @@ def test_generator_folder_holds_no_embedding(generator, few):
 def test_a_face_is_known_to_the_network_by_its_pose_alone(generator, few):
     model, crops = Generator(generator), few[0].crops(np.arange(0, 48, 6))
     targets, shapes = model.targets(keyed_secrets(b"key", range(8))), model.runtime.shapes(crops)
-    new, masks, declined = model.replace(crops, targets)
+    new, masks, _, declined = model.replace(crops, targets)
     assert shapes[0].size == 4
     assert not declined.any()
     hidden = np.zeros(masks.shape, bool)
@@ -177,7 +177,7 @@ def test_the_papers_size_trains_and_hides_its_square(few, offline_pack, tmp_path
     assert (metrics["steps"], metrics["skipped_steps"]) == (2, 0)
     model, crops = Generator(tmp_path / "paper"), few[0].crops(np.array([0, 0]))
     crops[1, 37:104, 23:89] = 0
-    new, masks, _ = model.replace(crops, model.targets([bytes(32)] * 2))
+    new, masks, *_ = model.replace(crops, model.targets([bytes(32)] * 2))
     assert np.array_equal(*new)
     assert (masks[0, 70] == 1).sum() == pytest.approx(78 * 112 / 128, abs=2)
 

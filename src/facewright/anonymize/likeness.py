@@ -31,9 +31,10 @@ class Judge:
         crops = np.array([align(image, face.landmarks) for face in faces], np.uint8)
         return self._recogniser.embed(crops.reshape(-1, CROP_SIZE, CROP_SIZE, 3))
 
-    def may_match(self, originals: Embeddings, outputs: Embeddings) -> BoolArray:
-        """Say, row by row, whether the two could be one person."""
-        return np.asarray((originals * outputs).sum(axis=1) >= self._possible)
+    def compare(self, originals: Embeddings, outputs: Embeddings) -> tuple[BoolArray, BoolArray]:
+        """Say, row by row, whether the two are possibly, and whether likely, one person."""
+        scores = (originals * outputs).sum(axis=1)
+        return scores >= self._possible, scores >= self._likely
 
     def recognise(
         self, image: Image, faces: Sequence[Face], references: Embeddings

@@ -9,18 +9,18 @@ import numpy as np
 from facewright.anonymize.likeness import Judge
 from facewright.anonymize.painters import Target
 from facewright.anonymize.pasting import CROP, paste, surroundings
-from facewright.arrays import CROP_SIZE, Embeddings, FloatArray, Image
+from facewright.arrays import Embeddings, FloatArray, Image
 from facewright.deid.check import too_turned
+from facewright.deid.features import hides, in_crop
 from facewright.deid.generator import Generator
 from facewright.deid.targets import fresh_secrets, keyed_secrets
-from facewright.models.align import crop_scale, crop_transform
+from facewright.models.align import crop_scale
 from facewright.similarity.vectors import normalise
 
 LEAST_SIZE = 32
 """Pixels. A smaller face's landmarks are too rough to draw by, and it cannot be checked."""
 _MOST_DOUBT = 0.1  # of its size, by which a face may be off its smoothed place
 _BOX_IN_CROP = (70, 135)  # pixels; otherwise the landmarks and the box disagree about the face
-_HIDDEN = 0.95
 _REDRAWS = 2
 
 
@@ -43,14 +43,6 @@ def _is_clear(image: Image, target: Target) -> bool:
         and not too_turned(face.landmarks[None])[0]
         and _BOX_IN_CROP[0] <= face.size * crop_scale(face.landmarks) <= _BOX_IN_CROP[1]
     )
-
-
-def _hides(mask: FloatArray, landmarks: FloatArray) -> bool:
-    """Say whether a generator put its face over the eyes, nose and mouth that were detected."""
-    to_crop = crop_transform(landmarks)
-    points = np.rint(landmarks @ to_crop[:, :2].T + to_crop[:, 2])
-    x, y = points.astype(int).clip(0, CROP_SIZE - 1).T
-    return bool(mask[y, x].min() >= _HIDDEN)
 
 
 class NewFaces:
@@ -98,15 +90,15 @@ class NewFaces:
         return True
 
     def draw(self, image: Image, target: Target) -> tuple[Image, Image, FloatArray] | None:
-        """Give a face's surroundings, its new crop and the mask, unless the generator declines."""
+        """Give a face's surroundings, its new crop and what changed, unless it is not covered."""
         if target.shape is None:
             return None
         landmarks, identity = target.face.landmarks, self._identity(target.track)
         old = surroundings(image, landmarks)
-        [crop], [mask], [declined] = self._generator.replace(
-            old[CROP][None], identity, target.shape[None]
-        )
-        return (old, crop, mask) if not declined and _hides(mask, landmarks) else None
+        new = self._generator.replace(old[CROP][None], identity, target.shape[None])
+        if new.declined[0] or not hides(new.masks, in_crop(landmarks)[None])[0]:
+            return None
+        return old, new.crops[0], new.changed[0]
 
     def __call__(self, image: Image, target: Target) -> bool:
         if drawn := self.draw(image, target):

@@ -1,6 +1,6 @@
 """What became of a file, and what in it deserves a look."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -42,9 +42,15 @@ class Tools(NamedTuple):
     references: Embeddings | None
     allow_no_face: bool
 
-    def redraw(self, tracks: Collection[int]) -> bool:
-        """Say whether the painter will try other faces for tracks that match their originals."""
-        return isinstance(self.painter, NewFaces) and self.painter.redraw(tracks)
+    def redraw_or_fill(self, matched: Mapping[int, bool]) -> set[int]:
+        """Give the tracks to fill, of those that may match, by whether each is a likely match.
+
+        Only a faint match can be put down to the identity that was drawn. A likely one may come
+        from what is left of the real face, and further draws would let that pass by luck.
+        """
+        faint = {track for track, likely in matched.items() if not likely}
+        again = faint and isinstance(self.painter, NewFaces) and self.painter.redraw(faint)
+        return set(matched) - faint if again else set(matched)
 
 
 class Look(NamedTuple):

@@ -22,7 +22,7 @@ def _blur(pixels: FloatArray, sigma: float) -> FloatArray:
 
 
 def _extended(pixels: FloatArray) -> FloatArray:
-    return cast("FloatArray", cv2.copyMakeBorder(pixels, *[_MARGIN] * 4, cv2.BORDER_REPLICATE))
+    return cast("FloatArray", cv2.copyMakeBorder(pixels, *(_MARGIN,) * 4, cv2.BORDER_REPLICATE))
 
 
 def _fade() -> FloatArray:

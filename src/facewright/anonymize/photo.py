@@ -14,7 +14,7 @@ from facewright.anonymize.new_faces import NewFaces
 from facewright.anonymize.outcome import NO_FACE, Concern, Look, Outcome, Tools
 from facewright.anonymize.painters import Target, paint
 from facewright.anonymize.scanners import Scanner
-from facewright.anonymize.search import Found, find_faces, with_hidden_faces
+from facewright.anonymize.search import Found, find_faces, right_way_up, with_hidden_faces
 from facewright.arrays import Image
 from facewright.data.images import MAX_PIXELS, BadImageError, decode_image
 from facewright.errors import UserError
@@ -109,13 +109,13 @@ def _hide(
         if not painted or not tools.judge:
             return data, filled
         faces, written = [target.face for target in painted], decode_image(data).image
-        matches = tools.judge.may_match(
+        possible, likely = tools.judge.compare(
             tools.judge.embed(photo.image, faces), tools.judge.embed(written, faces)
         )
-        if not matches.any():
+        matched = {painted[row].track: bool(likely[row]) for row in np.flatnonzero(possible)}
+        if not matched:
             return data, filled
-        if not tools.redraw(matched := {painted[row].track for row in np.flatnonzero(matches)}):
-            to_fill |= matched
+        to_fill |= tools.redraw_or_fill(matched)
 
 
 def anonymize_photo(source: Path, out: Path, tools: Tools) -> Outcome:
@@ -140,10 +140,11 @@ def anonymize_photo(source: Path, out: Path, tools: Tools) -> Outcome:
         if not visible[track]
     ]
     if isinstance(painter, NewFaces):
-        targets = [
-            t._replace(shape=painter.study(photo.image, t)) if found[t.track].sure else t
-            for t in targets
-        ]
+        pyramid = Pyramid(photo.image)
+        for row, target in enumerate(targets):
+            if found[target.track].sure:
+                upright = target._replace(face=right_way_up(tools.scanner, pyramid, target.face))
+                targets[row] = upright._replace(shape=painter.study(photo.image, upright))
     data, filled = _hide(photo, canvas, targets, out.suffix, tools)
     instead = len(filled) if painter else 0
     with atomic(out) as partial:

@@ -188,4 +188,4 @@ def right_way_up(scanner: Scanner, pyramid: Pyramid, face: Face) -> Face:
     best = _best([face, *seen]) or face
     best = _best([best, *_look_near(scanner, pyramid, best, _roll(best))]) or best
     askew = abs(cmath.phase(cmath.rect(1, _roll(best) - _roll(face))))
-    return best if askew > _ASKEW else face
+    return replace(face, landmarks=best.landmarks) if askew > _ASKEW else face

@@ -141,8 +141,10 @@ def choose_setup(
     if method != "fill" or consented:
         pack = find_pack(models)
         judged_by = calibrated(pack, models is not None, calibration)
-        drawn_by = generator and generator.absolute(), rotation, masks and masks.absolute()
-        setup = Setup(method, detector or pack, *judged_by, allow_no_face, *drawn_by)
+        generator, masks = (path and path.absolute() for path in (generator, masks))
+        setup = Setup(
+            method, detector or pack, *judged_by, allow_no_face, generator, rotation, masks
+        )
     else:
         setup = Setup(method, detector or find_pack(models), None, None, allow_no_face)
     scanner, judge, loaded = _load_models(setup)

@@ -1,18 +1,20 @@
 """Follows each face through a shot, forwards and backwards, also where the detector loses it."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import count, islice
 
 import cv2
 import numpy as np
 
 from facewright.anonymize.scanners import Scanner
-from facewright.anonymize.search import Found, centre, find_near, is_among
+from facewright.anonymize.search import Found, centre, find_near, is_among, right_way_up
 from facewright.anonymize.smoothing import Placed, Sighting, around, smooth
 from facewright.anonymize.sweep import CLOSE_EVERY, Swept
 from facewright.arrays import Image
 from facewright.models.boxes import Face, overlaps
+from facewright.models.pyramid import Pyramid
 
 _LEAD_FRAMES = 12
 _HOLD_SECONDS = 1.0
@@ -21,6 +23,9 @@ _PATCH, _SURROUNDINGS = 32, 96
 _LEAST_CORRELATION, _CLEAR_CORRELATION = 0.5, 0.8
 # A long track is smoothed and handed over in pieces, each with some of its neighbours' frames.
 _PIECE, _CONTEXT = 300, 30
+
+_Reread = Callable[[Pyramid, Face], Face] | None
+"""Corrects the landmarks of a sighting. The tracking itself goes by those that were found."""
 
 
 def _patch(frame: Swept, middle: complex, step: float, side: int) -> Image:
@@ -31,9 +36,9 @@ def _patch(frame: Swept, middle: complex, step: float, side: int) -> Image:
 class _Trail:
     """A face's sightings in the order in which frames are visited, which may be backwards."""
 
-    def __init__(self, frame: Swept, found: Found) -> None:
+    def __init__(self, frame: Swept, found: Found, reread: _Reread) -> None:
         self.sightings: list[Sighting] = []
-        self.missed = 0
+        self.missed, self._reread = 0, reread
         self.add(frame, found, found.face)
 
     def add(self, frame: Swept, found: Found | None, expected: Face) -> None:
@@ -45,7 +50,8 @@ class _Trail:
             self._looks = _patch(frame, centre(self.face), self.face.size / _PATCH, _PATCH)
         # Pixels can mislead, so the last place that was beyond doubt stays covered too.
         reach = around(self.face.box_xyxy, self._anchor.box_xyxy)
-        self.sightings.append(Sighting(frame.number, frame.seconds, self.face, reach, bool(found)))
+        face = self._reread(frame.pyramid, self.face) if found and self._reread else self.face
+        self.sightings.append(Sighting(frame.number, frame.seconds, face, reach, bool(found)))
 
     def expect(self, frame: Swept) -> Face:
         """Move the face to where the pixels most resemble it as it was last seen."""
@@ -66,11 +72,17 @@ class _Track(_Trail):
     """A trail that began with a look back through the frames before."""
 
     def __init__(
-        self, number: int, frame: Swept, found: Found, past: Iterable[Swept], scanner: Scanner
+        self,
+        number: int,
+        frame: Swept,
+        found: Found,
+        past: Iterable[Swept],
+        scanner: Scanner,
+        reread: _Reread,
     ) -> None:
         self.number, self.sure, self._handed_over = number, False, 0
-        super().__init__(frame, found)
-        back = _Trail(frame, found)
+        super().__init__(frame, found, reread)
+        back = _Trail(frame, found, reread)
         for earlier in islice(past, _LEAD_FRAMES if found.sure else CLOSE_EVERY):
             expected = back.expect(earlier)
             near = find_near(scanner, earlier.pyramid, expected)
@@ -124,8 +136,12 @@ def _advance(tracks: list[_Track], frame: Swept, scanner: Scanner) -> list[Found
     return list(free.values())
 
 
-def follow(frames: Iterable[Swept], scanner: Scanner) -> Iterator[Placed]:
-    """Yield where each track's face is in each of its frames, in no set order."""
+def follow(frames: Iterable[Swept], scanner: Scanner, to_draw: bool) -> Iterator[Placed]:
+    """Yield where each track's face is in each of its frames, in no set order.
+
+    `to_draw` gives the same tracks, with landmarks that a new face can be drawn by.
+    """
+    reread = partial(right_way_up, scanner) if to_draw else None
     tracks: list[_Track] = []
     past: deque[Swept] = deque(maxlen=_LEAD_FRAMES)
     numbers = count()
@@ -139,7 +155,8 @@ def follow(frames: Iterable[Swept], scanner: Scanner) -> Iterator[Placed]:
             if not ended:
                 going_on.append(track)
         new = _advance(going_on, frame, scanner)
-        tracks = going_on + [_Track(next(numbers), frame, found, past, scanner) for found in new]
+        begun = [_Track(next(numbers), frame, found, past, scanner, reread) for found in new]
+        tracks = going_on + begun
         past.appendleft(frame)
     for track in tracks:
         yield from track.hand_over(ended=True)

@@ -71,13 +71,13 @@ def _write(
         record(clip, out, hide)
 
 
-def _recognisable(source: Path, out: Path, plan: Plan, judge: Judge, total: int) -> set[int]:
+def _recognisable(source: Path, out: Path, plan: Plan, judge: Judge, total: int) -> dict[int, bool]:
     """Give the tracks whose painted face, in any frame as encoded, may match its original.
 
-    Where a face was not seen, the place may be bare wall, which matches itself. There the
-    original is the track's sighting before, or failing that its first.
+    With each comes whether the match is likely. Where a face was not seen, the place may be bare
+    wall, which matches itself. There the original is the track's sighting before, or its first.
     """
-    matched: set[int] = set()
+    matched: dict[int, bool] = {}
     originals: dict[int, FloatArray] = {}
     waiting: dict[int, list[FloatArray]] = {}
     with (
@@ -86,7 +86,7 @@ def _recognisable(source: Path, out: Path, plan: Plan, judge: Judge, total: int)
         progress("Checking", total, "frames") as advance,
     ):
         for index, (old, new) in enumerate(zip(before.frames(), after.frames(), strict=True)):
-            targets = [t for t in plan.targets(index, "NOT filled") if t.track not in matched]
+            targets = [t for t in plan.targets(index, "NOT filled") if not matched.get(t.track)]
             originals = {t.track: originals[t.track] for t in targets if t.track in originals}
             for face, _, track, seen, _ in targets:
                 if seen:
@@ -94,17 +94,19 @@ def _recognisable(source: Path, out: Path, plan: Plan, judge: Judge, total: int)
                 waiting.setdefault(track, []).append(judge.embed(new.image, [face]))
                 if track in originals:
                     outputs = np.concatenate(waiting.pop(track))
-                    if judge.may_match(originals[track], outputs).any():
-                        matched.add(track)
+                    possible, likely = judge.compare(originals[track], outputs)
+                    if possible.any():
+                        matched[track] = bool(likely.any())
             advance(1)
-    return matched | set(waiting)  # what there was nothing to compare with is filled as well
+    return matched | dict.fromkeys(waiting, True)  # what could not be compared is filled as well
 
 
 def anonymize_video(source: Path, out: Path, tools: Tools, threads: int) -> Outcome:
     """Write a video with its faces hidden, unless it is held back."""
     with open_clip(source) as clip:
         reading = _Reading(clip)
-        plan = Plan(follow(sweep(reading, tools.scanner, threads), tools.scanner))
+        frames = sweep(reading, tools.scanner, threads)
+        plan = Plan(follow(frames, tools.scanner, to_draw=isinstance(tools.painter, NewFaces)))
         looks = list(reading.looks())
     with closing(plan):
         if not plan.count("sure"):
@@ -122,8 +124,7 @@ def anonymize_video(source: Path, out: Path, tools: Tools, threads: int) -> Outc
                 matched = _recognisable(source, partial, plan, tools.judge, reading.frames)
                 if not matched:
                     break
-                if not tools.redraw(matched):
-                    to_fill |= matched
+                to_fill |= tools.redraw_or_fill(matched)
                 _write(source, partial, plan, tools, to_fill, reading.frames)
         return Outcome(
             covered=plan.count("NOT visible"),

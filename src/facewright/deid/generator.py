@@ -59,5 +59,4 @@ class Generator:
             self.runtime.replace(crops[rows], targets[rows], shapes[rows])
             for rows in spans(0, len(crops), self._batch)
         ]
-        new, masks, declined = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return Replaced(new, masks, declined)
+        return Replaced._make(np.concatenate(column) for column in zip(*parts, strict=True))

@@ -1,4 +1,4 @@
-"""The part of an aligned crop that is replaced."""
+"""The blanked face, against which the audit measures generators. Each has a mask of its own."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _SQUARENESS = 2.6
 _SOFT_EDGE = 0.22
 
 
-def face_mask() -> FloatArray:
+def _face_mask() -> FloatArray:
     """Give (112, 112) weights: 1 over the inner face, falling smoothly to 0 just outside it."""
     y, x = np.mgrid[:CROP_SIZE, :CROP_SIZE]
     across, down = np.abs(x - _CENTRE_XY[0]), np.abs(y - _CENTRE_XY[1])
@@ -22,6 +22,6 @@ def face_mask() -> FloatArray:
 
 
 def blank_faces(crops: Crops) -> Crops:
-    """Fill the face with grey. This is all that the generator sees of a photo."""
-    mask = face_mask()[..., None]
+    """Fill the inner face with grey, which leaves the hair, the outline and the surroundings."""
+    mask = _face_mask()[..., None]
     return np.asarray(np.rint(crops * (1 - mask) + MID_GREY * mask), np.uint8)

@@ -15,9 +15,10 @@ from facewright.models.runtime import RUNTIME_ERRORS, open_session
 
 class Replaced(NamedTuple):
     crops: Crops
-    """Where a mask is 1 no pixel is the original's, and where it is 0 every pixel is."""
     masks: FloatArray
-    """(faces, 112, 112), from 0 to 1."""
+    """(faces, 112, 112), from 0 to 1. Where it is 1, no pixel is the original's."""
+    changed: FloatArray
+    """The masks, and where original pixels were only moved. Where it is 0, they are in place."""
     declined: BoolArray
     """Faces that the method could not draw. Their crops and masks mean nothing."""
 

@@ -1,5 +1,6 @@
 """Picks the method's training function."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ def training_work(
     faces: FaceSet, embeddings: Embeddings, guide: Path, config: DeidConfig
 ) -> "partial[dict[str, float]]":
     """Give the call that `cluster.launch` runs. It lacks only `out`, `checkpoints` and `log`."""
+    train: Callable[..., dict[str, float]]
     if config.method == "ciagan":
         from facewright.deid.ciagan.training import train_ciagan as train
     else:

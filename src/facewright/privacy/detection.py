@@ -8,14 +8,11 @@ import dlib
 import numpy as np
 
 from facewright.arrays import Crops, FloatArray, Image, IntArray
-from facewright.ingest.extract import shared_detector
+from facewright.deid.features import central_landmarks, framed
 from facewright.models.packs import Pack
 from facewright.privacy.inspection import Paired
 from facewright.privacy.shares import Figures, estimates
 from facewright.privacy.versions import ORIGINAL
-
-_MARGIN = 28
-"""An aligned crop is tighter than the photos that detectors are made for."""
 
 SIGHTING = np.dtype([("landmarks", np.float32, (5, 2)), ("hog", np.bool_)])
 """The pack's landmarks, NaN where it finds no face, and whether dlib's HOG detector finds one."""
@@ -28,17 +25,9 @@ def _hog() -> Any:
 
 def _sight(pack: Pack, image: Image) -> tuple[FloatArray, bool]:
     """Give the SIGHTING of the face, of 80 px or more, in the middle of an image."""
-    face = shared_detector(pack).main_face(image, "central")
     middle = np.array(image.shape[1::-1]) // 2
     by_hog = any(box.contains(*middle.tolist()) for box in _hog()(image))
-    if face and np.all((face.box_xyxy[:2] < middle) & (middle < face.box_xyxy[2:])):
-        return face.landmarks, by_hog
-    return np.full((5, 2), np.nan, np.float32), by_hog
-
-
-def framed(crops: Crops) -> Crops:
-    """Give crops a black margin."""
-    return np.pad(crops, ((0, 0), (_MARGIN, _MARGIN), (_MARGIN, _MARGIN), (0, 0)))
+    return central_landmarks(pack, image), by_hog
 
 
 def sight_crops(pack: Pack, crops: Crops) -> np.ndarray:

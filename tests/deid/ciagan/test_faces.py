@@ -14,6 +14,7 @@ from facewright.deid.ciagan.drawing import (
 from facewright.deid.ciagan.fitting import mirrored
 from facewright.deid.ciagan.lighting import relight, to_log
 from facewright.deid.ciagan.warping import move_outline, triangulate, warp
+from facewright.deid.features import hides
 from facewright.deid.generator import Generator
 from facewright.deid.targets import keyed_secrets
 from facewright.errors import UserError
@@ -60,7 +61,9 @@ def test_the_papers_input_hides_the_features_and_keeps_the_forehead(unseen):
         scene = face_scene(crop, shape)
         x, y = np.rint(shape[[19, 24, *range(27, 36), 39, 42, 48, 51, 54]]).astype(int).T
         assert np.abs(scene.canvas[y, x]).max() < 0.02
-        assert np.allclose((scene.canvas[:15] + 1) * 127.5, crop[:15], atol=1e-3)
+        upper = slice(int(shape[17:27, 1].min()) - 24)
+        assert upper.stop > 3
+        assert np.allclose((scene.canvas[upper] + 1) * 127.5, crop[upper], atol=1e-3)
 
 
 def test_a_warp_carries_each_landmark_to_its_place(unseen):
@@ -95,10 +98,21 @@ def test_no_pixel_of_the_features_reaches_the_result(drawer, unseen):
     first, second = (drawer.replace(each, targets, shapes) for each in (crops, scribbled))
     assert not first.declined.any()
     assert np.array_equal(first.crops, second.crops)
-    untouched = first.masks == 0
+    untouched = first.changed == 0
     assert untouched.mean() > 0.1
     assert np.array_equal(first.crops[untouched], crops[untouched])
     assert np.ptp(first.crops.astype(int), axis=3).max() <= 6  # ORL is grey
+
+
+def test_the_mask_leaves_out_real_pixels_that_were_only_moved(drawer, unseen):
+    crops, shapes, people = unseen
+    new = drawer.replace(crops, drawer.targets(keyed_secrets(b"k", people)), shapes)
+    # Beside the jaw, the photo is bent and not painted over.
+    faces, beside = np.arange(len(crops))[:, None], np.rint(shapes[:, [1, 2, 14, 15]]).astype(int)
+    x, y = beside.clip(0, 111).transpose(2, 0, 1)
+    assert np.median(new.changed[faces, y, x]) == 1
+    assert np.median(new.masks[faces, y, x]) < 0.5
+    assert hides(new.masks, five_points(shapes)).all()
 
 
 def test_one_person_stays_one_new_person(drawer, unseen, offline_pack):

@@ -49,10 +49,10 @@ def fixed_point(points: FloatArray) -> NDArray[np.int32]:
     return np.asarray(np.rint(points * 2**_FRACTION_BITS), np.int32)
 
 
-def smoothstep(values: FloatArray) -> FloatArray:
+def smoothstep(values: NDArray[np.floating]) -> FloatArray:
     """Rise from 0 at 0 to 1 at 1, with no corner."""
     values = values.clip(0, 1)
-    return values * values * (3 - 2 * values)
+    return np.asarray(values * values * (3 - 2 * values))
 
 
 def can_draw(shapes: FloatArray) -> BoolArray:
@@ -69,7 +69,7 @@ def draw_landmarks(shape: FloatArray) -> FloatArray:
         cv2.polylines(
             lines, [fixed_point(shape[part])], closed, 255, 1, cv2.LINE_AA, _FRACTION_BITS
         )
-    return lines / np.float32(255)
+    return np.asarray(lines / np.float32(255))
 
 
 def forehead(shape: FloatArray) -> FloatArray:
@@ -97,7 +97,7 @@ def mask_of(depth: FloatArray) -> FloatArray:
 
 def _masked(crop: Image, drawing: FloatArray, mask: FloatArray) -> Scene:
     background = (crop / np.float32(MID_GREY) - 1) * (1 - mask[..., None])
-    return Scene(drawing, background, mask, mask)
+    return Scene(drawing, background.astype(np.float32), mask, mask)
 
 
 def face_scene(crop: Image, shape: FloatArray) -> Scene:

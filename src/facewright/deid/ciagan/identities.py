@@ -43,7 +43,7 @@ class Identities:
         ranks, shares = np.split(np.frombuffer(stream, "<u4"), [people])
         target = np.zeros(people, np.float32)
         target[np.argsort(ranks, kind="stable")[: self.mixed]] = 1 + UNEVENNESS * shares / 2**32
-        return target / target.sum()
+        return np.asarray(target / target.sum())
 
     def mixture(self, secret: bytes) -> FloatArray:
         """Give a secret's first mixture that is no more like anybody than strangers usually are.

@@ -19,7 +19,7 @@ _BLURS = [
 
 def to_log(pixels: FloatArray) -> FloatArray:
     """Give the scale on which light and skin tone add to a face, instead of multiplying it."""
-    return np.log(pixels.clip(min=0) + np.float32(_DARKEST))
+    return np.asarray(np.log(pixels.clip(min=0) + np.float32(_DARKEST)))
 
 
 def _coarse(image: FloatArray) -> FloatArray:
@@ -40,7 +40,7 @@ def _like_skin(light: FloatArray, weights: FloatArray) -> FloatArray:
         usual = np.tensordot(kept, light, 2) / (kept.sum() + 1e-12)
         odd = ((hue - _hue(usual)) ** 2).sum(2) / _SPREAD_OF_HUES**2
         kept = weights / (1 + odd + ((level - usual.mean()) / _SPREAD_OF_LIGHT) ** 2) ** 2
-    return kept
+    return np.asarray(kept)
 
 
 def _within_range(pixels: FloatArray) -> FloatArray:

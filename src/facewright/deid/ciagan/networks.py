@@ -146,7 +146,7 @@ def own_siamese(config: CiaganConfig, people: int) -> Siamese:
 
 def guided_siamese(mean: Tensor, axes: Tensor, proxies: Tensor) -> Siamese:
     """Make one that takes a guide's embeddings, and starts as their (dims, dim) principal axes."""
-    head = nn.Linear(*axes.T.shape, bias=False)
+    head = nn.Linear(axes.shape[1], len(axes), bias=False)
     head.weight = nn.Parameter(axes.clone())
     return Siamese(_Centring(mean), head, F.normalize(proxies))
 

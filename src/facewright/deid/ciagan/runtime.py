@@ -69,7 +69,7 @@ class CiaganRuntime(Runtime):
         drawn = can_draw(shapes)
         # A face that is declined comes back grey, so that a careless caller leaks nothing.
         new = np.full_like(crops, round(MID_GREY))
-        masks = np.ones((len(crops), CROP_SIZE, CROP_SIZE), np.float32)
+        masks, changed = np.ones((2, len(crops), CROP_SIZE, CROP_SIZE), np.float32)
         faces = zip(crops[drawn], shapes[drawn], self.identities.code(targets[drawn]), strict=True)
         scenes = [
             self._prior.scene(crop, shape, code) if self._prior else face_scene(crop, shape)
@@ -77,5 +77,6 @@ class CiaganRuntime(Runtime):
         ]
         if scenes:
             new[drawn] = self.paint(scenes, targets[drawn])
-            masks[drawn] = [scene.changed for scene in scenes]
-        return Replaced(new, masks, ~drawn)
+            masks[drawn] = [scene.mask for scene in scenes]
+            changed[drawn] = [scene.changed for scene in scenes]
+        return Replaced(new, masks, changed, ~drawn)

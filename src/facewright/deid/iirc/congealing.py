@@ -72,7 +72,7 @@ def regress(
 def main_components(rows: Tensor, count: int) -> Tensor:
     """Give the scores of rows on their first uncentred principal axes, each of unit size."""
     scores = torch.svd_lowrank(rows.flatten(1), q=count + 8, niter=3)[0]
-    return F.pad(scores, (0, count))[:, :count] * len(rows) ** 0.5
+    return F.pad(scores, (0, count))[:, :count].mul(len(rows) ** 0.5)
 
 
 def _without(rows: Tensor, causes: Tensor) -> Tensor:
@@ -115,7 +115,9 @@ def congeal(crops: Crops, vectors: Tensor) -> Congealed:
             flows[rows] = rest + pull(start, rest)
         # Or the template would drift away from the crops' own alignment.
         flows -= regress(flows, poses * (1 - unturned), nobody)[0][0]
-        aligned = torch.cat(list(map(pull, photos.split(_BLOCK), flows.split(_BLOCK))))
+        aligned = torch.cat(
+            list(map(pull, torch.split(photos, _BLOCK), torch.split(flows, _BLOCK)))
+        )
         found = _find_poses(flows, aligned, vectors)
         reader = to_reader @ torch.cat([found, found * torch.tensor(MIRRORED_POSE)])
         poses = edges[:count].float() @ reader

@@ -18,8 +18,8 @@ def edge_histograms(crops: Crops) -> FloatArray:
 
     The last column is 1, for an intercept.
     """
-    grey = crops[_INNER].astype(np.float32) @ np.full(3, 1 / 3, np.float32)
-    grey = (grey[:, ::2, ::2] + grey[:, 1::2, ::2] + grey[:, ::2, 1::2] + grey[:, 1::2, 1::2]) / 4
+    fine = crops[_INNER].astype(np.float32) @ np.full(3, 1 / 3, np.float32)
+    grey = (fine[:, ::2, ::2] + fine[:, 1::2, ::2] + fine[:, ::2, 1::2] + fine[:, 1::2, 1::2]) / 4
     rising, falling = grey[:, :-1, 1:] - grey[:, 1:, :-1], grey[:, 1:, 1:] - grey[:, :-1, :-1]
     angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False, dtype=np.float32)
     along = np.stack([rising, falling], axis=3) @ np.stack([np.cos(angles), np.sin(angles)])

@@ -75,4 +75,5 @@ class IircRuntime(Runtime):
         }
         [painted] = self._session.run(None, inputs)
         new = np.rint((painted[:, :3].transpose(0, 2, 3, 1) + 1) * MID_GREY).clip(0, 255)
-        return Replaced(new.astype(np.uint8), painted[:, 3], np.isnan(poses).any(axis=1))
+        masks, declined = painted[:, 3], np.asarray(np.isnan(poses).any(axis=1))
+        return Replaced(new.astype(np.uint8), masks, masks, declined)

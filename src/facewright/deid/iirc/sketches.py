@@ -63,7 +63,7 @@ def flat_textures(crops: Crops, flows: Tensor) -> Tensor:
     heights -= BLACK
     inside, blur = (-beyond_face() / 4).clamp(1e-3, 1), blurring(CROP_SIZE, _LIGHT_SIGMA)
     usual = both_ways(blur, inside * heights.mean(0))
-    for some in heights.split(64):
+    for some in torch.split(heights, 64):
         some *= usual / both_ways(blur, inside * some)
     return heights.clamp_(max=2.5).add_(BLACK)
 
@@ -89,7 +89,7 @@ def _variations(
 
     def unexplained(rows: slice) -> Tensor:
         rest = fields[rows] - torch.tensordot(pose_terms(poses[rows]), of_pose, 1)
-        return (inside * (rest + mirrored(rest)) / 2)[..., :half]
+        return torch.mul(inside, rest + mirrored(rest))[..., :half] / 2
 
     rest = in_blocks(unexplained, len(fields))
     _, sizes, axes = torch.svd_lowrank(rest.flatten(1), q=count + 8)
@@ -119,6 +119,7 @@ class Sketcher(nn.Module):
     textures: Tensor
     flows: Tensor
     beyond: Tensor
+    start: Tensor
 
     def __init__(self, parts: Parts, dims: int) -> None:
         super().__init__()

@@ -78,7 +78,7 @@ def _trainee(
         painting = paint(*(torch.cat([x, x[:twice]]) for x in (photos, poses)), wanted)
         full_size = photos, painting.crops, painting.masks[:count]
         real, fake, masks = (both_ways(painter.shrink, x).float() for x in full_size)
-        new, rebuilt = fake.split([count, twice])
+        new, rebuilt = torch.split(fake, [count, twice])
         seen = guide(jitter(painting.crops).contiguous(memory_format=torch.channels_last))
         losses = {
             "adversarial": least_squares(critic(fake), real=True),
