@@ -4,8 +4,8 @@
 
 The people are those of learning.py, and the judge is its run `one_rank`: `micro`, trained from
 scratch on the training people. A generator must have trained on no others either: a folder named
-`iirc` or `ciagan` that does not exist is trained so, with the defaults. `--out` gets a contact sheet
-of each, which shows real people.
+`iirc` or `ciagan` that does not exist is trained so, with the defaults. `--out` gets a contact
+sheet of each, which shows real people.
 """
 
 import tempfile
