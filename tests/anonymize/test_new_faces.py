@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from facewright.anonymize import smoothing, steadying
+from facewright.anonymize import search, smoothing, steadying
 from facewright.anonymize.likeness import Judge
 from facewright.anonymize.pasting import CROP, paste, surroundings
 from facewright.anonymize.plan import Studied
@@ -183,6 +183,35 @@ def test_a_shaken_face_is_followed_and_its_cover_is_not_moved_for_it(monkeypatch
     lags, as_before = placed_with(9)
     assert lags.max() > 8
     assert np.array_equal(covers, as_before)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".mp4"])
+def test_an_upside_down_face_that_is_read_as_upright_is_drawn_upside_down(
+    studio, run, colours, tmp_path, monkeypatch, suffix
+):
+    source, distinct = tmp_path / f"in{suffix}", search._distinct
+    image = studio.picture(ANA, size_wh=(112, 144))[::-1, ::-1]
+    PIL.Image.fromarray(image).save(source) if suffix == ".png" else studio.film(
+        source, [image] * 2
+    )
+
+    def upright(face):
+        points = placed(face.size / 90, 0, search.centre(face) + 8j)
+        return Face(face.box_xyxy, points, min(face.score, 0.96))
+
+    def misread(*given):
+        return [x._replace(face=upright(x.face)) for x in distinct(*given)]
+
+    def painted(out):
+        assert not run(source, out, generator=colours)["filled_instead"]
+        frames = [load(out)] if suffix == ".png" else studio.watch(out)
+        return (np.abs(np.array(frames, int) - (250, 0, 0)) < 20).all(axis=3)
+
+    monkeypatch.setattr(Colours, "target", lambda *_: np.float32([250, 0, 0]))
+    expected = painted(tmp_path / f"read{suffix}")
+    monkeypatch.setattr(search, "_distinct", misread)
+    actual = painted(tmp_path / f"misread{suffix}")
+    assert (actual & expected).sum() / (actual | expected).sum() > 0.85
 
 
 def test_a_small_face_is_filled(studio, run, colours, tmp_path):

@@ -20,6 +20,7 @@ _TILT, _TILTED_SIZE = 0.6, 1.4
 _DETAIL = 24  # a resampled view keeps this many pixels of the smallest face
 _NEAR_FACE, _NEAR_VIEW = 40, 96
 _ASKEW = 0.25  # radians between two readings of one face, beyond which one is wrong
+_NEVER_DRAWN = 24  # pixels
 _XY = np.array([1, 1j])
 
 
@@ -177,15 +178,23 @@ def find_near(scanner: Scanner, pyramid: Pyramid, last: Face) -> Found | None:
     return Found(best, best.score >= scanner.sure) if best else None
 
 
-def right_way_up(scanner: Scanner, pyramid: Pyramid, face: Face) -> Face:
+def _is_askew(face: Face, other: Face) -> bool:
+    return abs(cmath.phase(cmath.rect(1, _roll(face) - _roll(other)))) > _ASKEW
+
+
+def right_way_up(scanner: Scanner, pyramid: Pyramid, face: Face, last: Face | None = None) -> Face:
     """Give a face the landmarks of the turn in which it looks most like one.
 
     A detector can be sure of a face that is tilted or upside down, and read it as upright. That
     serves for a cover, but a new face drawn by such landmarks would leave some of the real one.
+    With the answer for the `last` frame, only that turn is tried.
     """
-    turns = (_roll(face) + quarters * pi / 2 for quarters in range(4))
+    if face.size < _NEVER_DRAWN:
+        return face
+    turns = [_roll(last)] if last else [_roll(face) + quarters * pi / 2 for quarters in range(4)]
     seen = [each for angle in turns for each in _look_near(scanner, pyramid, face, angle)]
     best = _best([face, *seen]) or face
+    if not _is_askew(best, face):
+        return face
     best = _best([best, *_look_near(scanner, pyramid, best, _roll(best))]) or best
-    askew = abs(cmath.phase(cmath.rect(1, _roll(best) - _roll(face))))
-    return replace(face, landmarks=best.landmarks) if askew > _ASKEW else face
+    return replace(face, landmarks=best.landmarks)

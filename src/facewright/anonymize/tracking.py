@@ -24,7 +24,7 @@ _LEAST_CORRELATION, _CLEAR_CORRELATION = 0.5, 0.8
 # A long track is smoothed and handed over in pieces, each with some of its neighbours' frames.
 _PIECE, _CONTEXT = 300, 30
 
-_Reread = Callable[[Pyramid, Face], Face] | None
+_Reread = Callable[[Pyramid, Face, Face | None], Face] | None
 """Corrects the landmarks of a sighting. The tracking itself goes by those that were found."""
 
 
@@ -50,7 +50,10 @@ class _Trail:
             self._looks = _patch(frame, centre(self.face), self.face.size / _PATCH, _PATCH)
         # Pixels can mislead, so the last place that was beyond doubt stays covered too.
         reach = around(self.face.box_xyxy, self._anchor.box_xyxy)
-        face = self._reread(frame.pyramid, self.face) if found and self._reread else self.face
+        face = self.face
+        if found and self._reread:
+            goes_on = self.sightings and self.sightings[-1].seen and frame.number % CLOSE_EVERY
+            face = self._reread(frame.pyramid, face, self.sightings[-1].face if goes_on else None)
         self.sightings.append(Sighting(frame.number, frame.seconds, face, reach, bool(found)))
 
     def expect(self, frame: Swept) -> Face:
