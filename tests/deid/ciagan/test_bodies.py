@@ -67,6 +67,23 @@ def test_masks_of_every_kind_give_their_people(mask, tmp_path):
     assert np.array_equal(people > 0, np.atleast_3d(mask).any(2))
 
 
+@pytest.mark.parametrize(
+    ("palette", "background", "options"),
+    [
+        ([255] * 3 + [0] * 3, 1, {}),
+        ([255] * 3 + [90] * 3, 1, {"transparency": 1}),
+        ([68, 1, 84, 253, 231, 37], 0, {}),
+        ([0] * 6, 0, {}),
+    ],
+    ids=["black is second", "cut-out", "no black", "all black"],
+)
+def test_a_palette_is_read_as_it_shows_or_else_by_index(palette, background, options, tmp_path):
+    mask = PIL.Image.fromarray(np.where(TWO, 1 - background, background).astype(np.uint8))
+    mask.putpalette(palette)
+    mask.save(tmp_path / "a.png", **options)
+    assert np.array_equal(read_mask(tmp_path, "a.jpg", SIZE) > 0, TWO > 0)
+
+
 def test_a_missing_damaged_or_misfit_mask_is_named(tmp_path):
     save(tmp_path / "small.png", TWO[:60])
     (tmp_path / "cut.png").write_bytes((tmp_path / "small.png").read_bytes()[:60])

@@ -36,11 +36,22 @@ _GROWTH = 0.01
 """Masks are seldom exact, so each grows by this share of its longer side."""
 
 
+def _as_shown(mask: PIL.Image.Image) -> PIL.Image.Image:
+    """Apply a palette that shows a background. Optimisers reorder them, so it need not be 0."""
+    if mask.mode != "P":
+        return mask
+    shown = mask.convert("RGBA")
+    pixels = np.asarray(shown)
+    background = ~(pixels[..., :3].any(axis=2) & (pixels[..., 3] > 0))
+    return shown if background.any() and not background.all() else mask
+
+
 def _mask_values(file: Path) -> NDArray[np.float64]:
     try:
         with PIL.Image.open(file, formats=["PNG"]) as mask:
-            values = np.atleast_3d(np.asarray(mask)).astype(np.float64)
-            has_alpha = mask.mode in ("LA", "RGBA")
+            shown = _as_shown(mask)
+            values = np.atleast_3d(np.asarray(shown)).astype(np.float64)
+            has_alpha = shown.mode in ("LA", "RGBA")
     except FileNotFoundError:
         raise UserError(f"{file}: no such mask. Give each photo a PNG of its people.") from None
     except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError) as error:
