@@ -1,15 +1,17 @@
 """`anonymize` with a generator that paints each identity as one colour, so that it can be read."""
 
+import dataclasses
 import json
 
 import cv2
 import numpy as np
+import onnx
 import PIL.Image
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from facewright.anonymize import search, smoothing, steadying
+from facewright.anonymize import search, setup, smoothing, steadying
 from facewright.anonymize.likeness import Judge
 from facewright.anonymize.pasting import CROP, paste, surroundings
 from facewright.anonymize.plan import Studied
@@ -120,6 +122,20 @@ def test_rotation_follows_a_key_of_which_only_the_fingerprint_is_told(run, colou
     assert colour_of(load(tmp_path / "out.png"), *ANA[1:]).tolist() == [250, ord("S"), 200]
     assert (result["pseudonymisation"], result["key_fingerprint"]) == (True, fingerprint(b"S" * 32))
     assert "SSSS" not in json.dumps(result)
+
+
+def test_rotation_takes_the_default_packs_embeddings_though_another_recogniser_checks(
+    run, colours, pair, offline_pack, tmp_path, monkeypatch
+):
+    model = onnx.load(offline_pack.recogniser)
+    model.doc_string = "one with no stored thresholds"
+    onnx.save(model, tmp_path / "other.onnx")
+    default = dataclasses.replace(offline_pack, name="other", recogniser=tmp_path / "other.onnx")
+    monkeypatch.setattr(setup, "find_pack", lambda _: default)
+    Card(method="iirc", target_dims=3, guide=default.recogniser_fingerprint).save(colours)
+    result = run(pair, tmp_path / "out.png", generator=colours, identity="rotation", models=None)
+    assert (result["recogniser"], result["pseudonymisation"]) == ("offline", True)
+    assert colour_of(load(tmp_path / "out.png"), *ANA[1:])[2] == 100
 
 
 @pytest.mark.parametrize("fault", ["leaks", "declines", "misses the face", "finds no landmarks"])

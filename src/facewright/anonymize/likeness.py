@@ -15,6 +15,12 @@ CLEAR_SIZE = 40
 """The size in pixels under which strangers look too much alike for anyone to be let through."""
 
 
+def embed_in_picture(recogniser: Recogniser, image: Image, faces: Sequence[Face]) -> Embeddings:
+    """Give a unit vector for each face, cut out where its landmarks are."""
+    crops = np.array([align(image, face.landmarks) for face in faces], np.uint8)
+    return recogniser.embed(crops.reshape(-1, CROP_SIZE, CROP_SIZE, 3))
+
+
 class Judge:
     """A recogniser, with what its scores mean."""
 
@@ -27,9 +33,8 @@ class Judge:
         self._possible = thresholds.loose_neighbour
 
     def embed(self, image: Image, faces: Sequence[Face]) -> Embeddings:
-        """Give a unit vector for each face, cut out where its landmarks are."""
-        crops = np.array([align(image, face.landmarks) for face in faces], np.uint8)
-        return self._recogniser.embed(crops.reshape(-1, CROP_SIZE, CROP_SIZE, 3))
+        """Give a unit vector for each face."""
+        return embed_in_picture(self._recogniser, image, faces)
 
     def compare(self, originals: Embeddings, outputs: Embeddings) -> tuple[BoolArray, BoolArray]:
         """Say, row by row, whether the two are possibly, and whether likely, one person."""

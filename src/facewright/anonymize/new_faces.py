@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from facewright.anonymize.likeness import Judge
+from facewright.anonymize.likeness import embed_in_picture
 from facewright.anonymize.painters import Target
 from facewright.anonymize.pasting import CROP, paste, surroundings
 from facewright.arrays import Embeddings, FloatArray, Image
@@ -15,6 +15,7 @@ from facewright.deid.features import hides, in_crop
 from facewright.deid.generator import Generator
 from facewright.deid.targets import fresh_secrets, keyed_secrets
 from facewright.models.align import crop_scale
+from facewright.models.embed import Recogniser
 from facewright.similarity.vectors import normalise
 
 LEAST_SIZE = 32
@@ -51,7 +52,7 @@ class NewFaces:
     def __init__(
         self,
         generator: Generator,
-        rotation: tuple[Rotation, Judge] | None = None,
+        rotation: tuple[Rotation, Recogniser] | None = None,
         secret: bytes | None = None,
     ) -> None:
         """A rotation comes with the guide. A `secret` makes a measurement repeatable."""
@@ -70,7 +71,7 @@ class NewFaces:
         if np.isnan(shape).any():
             return None
         if self._rotation:  # a track's pseudonym follows from all of its frames
-            looks = self._rotation[1].embed(image, [target.face])
+            looks = embed_in_picture(self._rotation[1], image, [target.face])
             self._looks[target.track] = looks + self._looks.get(target.track, 0)
         return shape
 

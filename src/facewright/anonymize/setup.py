@@ -22,6 +22,7 @@ from facewright.cleaning.calibration import LabelThresholds
 from facewright.deid.card import read_card
 from facewright.deid.generator import Generator
 from facewright.errors import UserError
+from facewright.models.embed import Recogniser
 from facewright.models.packs import Pack, find_pack
 from facewright.sources.folder import walk
 from facewright.sources.names import is_photo
@@ -44,6 +45,8 @@ class Setup:
     generator: Path | None = None
     rotation: Rotation | None = None
     masks: Path | None = None
+    guide: Pack | None = None
+    """Whose embeddings a rotation takes. The check may have fallen back on another recogniser."""
     references: Embeddings | None = field(default=None, compare=False)
     job: UUID = field(default_factory=uuid4)
     """Workers outlive a job, and must not keep its references for the next."""
@@ -66,12 +69,17 @@ def _load_models(job: Setup) -> tuple[Scanner, Judge | None, "Generator | BodyGe
     return scanner, judge, Generator(job.generator) if job.generator else None
 
 
+@lru_cache(maxsize=1)
+def _load_rotation(job: Setup) -> tuple[Rotation, Recogniser] | None:
+    return (job.rotation, Recogniser(job.guide.recogniser)) if job.rotation and job.guide else None
+
+
 def load_tools(setup: Setup, name: str = "") -> Tools:
     """Give the tools for the file of this name, loading the job's models only once."""
     scanner, judge, generator = _load_models(setup)
     painter = PAINTERS.get(setup.method)
     if isinstance(generator, Generator):
-        painter = NewFaces(generator, (setup.rotation, judge) if setup.rotation and judge else None)
+        painter = NewFaces(generator, _load_rotation(setup))
     elif generator and setup.masks:
         painter = NewBodies(generator, setup.masks, name)
     return Tools(scanner, painter, judge, setup.references, setup.allow_no_face)
@@ -143,13 +151,13 @@ def choose_setup(
         judged_by = calibrated(pack, models is not None, calibration)
         generator, masks = (path and path.absolute() for path in (generator, masks))
         setup = Setup(
-            method, detector or pack, *judged_by, allow_no_face, generator, rotation, masks
+            method, detector or pack, *judged_by, allow_no_face, generator, rotation, masks, pack
         )
     else:
         setup = Setup(method, detector or find_pack(models), None, None, allow_no_face)
     scanner, judge, loaded = _load_models(setup)
-    if isinstance(loaded, Generator) and rotation and setup.recogniser:
-        loaded.require_guide(setup.recogniser.recogniser_fingerprint)
+    if isinstance(loaded, Generator) and rotation and setup.guide:
+        loaded.require_guide(setup.guide.recogniser_fingerprint)
     if not (judge and consented):
         return setup
     photos = [photo for path in consented for photo in _reference_photos(path)]
