@@ -9,14 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from facewright.attributes import pose
 from facewright.attributes.attach import attach_attributes
 from facewright.attributes.config import AttributesConfig
 from facewright.attributes.labels import pin_labels
 from facewright.attributes.matching import match_keys
 from facewright.attributes.table import read_attributes, write_attributes
 from facewright.models.align import TEMPLATE
-from facewright.models.pose import head_pose
+from facewright.models.pose import _HEAD, head_pose
 
 PHOTOS = ["Zoë/1.jpg", "ann/007.jpg", "ann/a.jpg", "ann/a.png", "bo/1.jpg", "more:cy/0042.JPG"]
 
@@ -114,7 +113,7 @@ def test_aligned_crops_without_sheets_have_rows_but_no_attributes(attach, tmp_pa
 def test_pose_is_recovered_from_a_head_seen_through_a_pinhole_camera(yaw, pitch, roll):
     turn = Rotation.from_euler("yxz", [-yaw, -pitch, roll], degrees=True).as_rotvec()
     camera = np.array([[2000.0, 0, 320], [0, 2000, 240], [0, 0, 1]])
-    points = cv2.projectPoints(pose._HEAD, turn, np.array([0, 0, 40.0]), camera, None)[0]
+    points = cv2.projectPoints(_HEAD, turn, np.array([0, 0, 40.0]), camera, None)[0]
     np.testing.assert_allclose(head_pose(points.reshape(1, 5, 2))[0], [yaw, pitch, roll], atol=2.5)
 
 

@@ -75,7 +75,7 @@ def test_a_table_reads_back_as_the_csv_module_wrote_it(read, cells, separator, b
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([["path", "one", "two"], *rows])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sheet_rows, "_CHARACTERS_PER_BLOCK", block)
+        patch.setattr(sheet_rows, "CHARACTERS_PER_BLOCK", block)
         sheet = read(text.getvalue())
     assert [list(row.values()) for row in sheet.table.to_pylist()] == rows
     breaks = ["".join(row).count("\n") + 1 for row in rows]
