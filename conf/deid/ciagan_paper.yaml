@@ -1,5 +1,6 @@
 # CIAGAN at the paper's size and with its losses, for a GPU.
 method: ciagan
+steps: 100000
 batch_size: 16
 learning_rate: 1.0e-4
 ciagan:

@@ -1,5 +1,6 @@
 # IIRC-GAN at the paper's size, with its losses and optimiser, for a GPU.
 method: iirc
+steps: 100000
 batch_size: 16
 learning_rate: 2.0e-4
 iirc:

@@ -238,3 +238,4 @@ def test_slower_hardware_and_less_data_get_fewer_steps():
         suggest_steps(10**7, "cuda", "bf16", 2),
     ]
     assert steps == sorted(set(steps))
+    assert suggest_steps(260, "cuda", "bf16", 2) == suggest_steps(260, "cpu", "bf16", 2)

@@ -10,7 +10,7 @@ from facewright.training.config import cpu_speed
 RUN_DEFAULTS = {"batch_size": 8, "warmup_share": 0.03}
 """The run's settings where the user gives none."""
 
-_FEWEST_STEPS, _MOST_CPU_STEPS, _GPU_STEPS = 500, 2000, 100_000
+_FEWEST_STEPS, _MOST_CPU_STEPS, _MOST_GPU_STEPS = 500, 2000, 100_000
 
 
 class CiaganConfig(Config):
@@ -47,7 +47,8 @@ class CiaganConfig(Config):
 
 def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) -> int:
     """Give the training steps that suit this many training faces on this hardware."""
+    wanted = max(faces, _FEWEST_STEPS)
     if device == "cuda":
-        return _GPU_STEPS
-    on_two_cores = min(max(faces, _FEWEST_STEPS), _MOST_CPU_STEPS)
+        return min(wanted, _MOST_GPU_STEPS)
+    on_two_cores = min(wanted, _MOST_CPU_STEPS)
     return int(round(on_two_cores * cpu_speed(precision, min(cores, 8)), -1))

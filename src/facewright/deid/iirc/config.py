@@ -12,7 +12,7 @@ RUN_DEFAULTS = {"batch_size": 8, "warmup_share": 0.03}
 
 _FEWEST_STEPS = 500
 _MOST_CPU_STEPS = 2500
-_GPU_STEPS = 100_000
+_MOST_GPU_STEPS = 100_000
 _STEPS_PER_FACE = 0.5
 
 
@@ -70,8 +70,9 @@ class IircConfig(Config):
 
 def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) -> int:
     """Give the training steps that suit this many training faces on this hardware."""
+    wanted = max(round(_STEPS_PER_FACE * faces), _FEWEST_STEPS)
     if device == "cuda":
-        return _GPU_STEPS
-    on_two_cores = min(max(_STEPS_PER_FACE * faces, _FEWEST_STEPS), _MOST_CPU_STEPS)
+        return min(wanted, _MOST_GPU_STEPS)
+    on_two_cores = min(wanted, _MOST_CPU_STEPS)
     # Batches this small gain nothing beyond eight cores.
     return int(round(on_two_cores * cpu_speed(precision, min(cores, 8)), -1))
