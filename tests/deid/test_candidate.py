@@ -1,6 +1,7 @@
 import hmac
 from itertools import count
 
+import cv2
 import numpy as np
 import pytest
 
@@ -115,6 +116,17 @@ def test_crops_that_came_aligned_are_filled_if_turned_astray_or_faceless(
     reasons = in_order_of(faces, make(faces)).column("filled").to_pylist()
     assert reasons[1:4] == ["no_face", "not_covered", "too_turned"]
     assert reasons.count(None) > 38
+
+
+def test_a_second_face_in_a_crop_turns_grey(few, make, with_crops):
+    faces = few[0].select(np.arange(12))
+    crops = all_crops(faces)
+    crops[:4, :56, :40] = cv2.resize(crops[-1, :, 16:96], (40, 56), interpolation=cv2.INTER_AREA)
+    candidate = in_order_of(faces, make(in_order_of(faces, with_crops(faces, crops))))
+    drawn = np.asarray(candidate.column("filled").is_null())
+    is_grey = np.abs(all_crops(candidate)[:, 18:44, 6:20].astype(int) - 128).max(axis=(1, 2, 3)) < 5
+    assert drawn[:4].any()
+    assert is_grey[drawn].tolist() == (np.arange(12) < 4)[drawn].tolist()
 
 
 def test_unlinkable_faces_owe_nothing_to_the_key_and_share_no_id(make, tmp_path):

@@ -16,7 +16,7 @@ from facewright.data.faceset import CropStore, FaceSet, replace_faces, write_fac
 from facewright.deid.batches import bare_batch, spans
 from facewright.deid.check import find_matches, too_turned
 from facewright.deid.config import CandidateConfig
-from facewright.deid.features import features, hides, stored_landmarks
+from facewright.deid.features import bystanders, features, hides, stored_landmarks
 from facewright.deid.generator import Generator
 from facewright.deid.release import UNLINKABLE
 from facewright.deid.runtime import Replaced
@@ -30,7 +30,8 @@ from facewright.progress import progress
 _UNDRAWN = ("no_face", "too_turned", "declined", "not_covered")
 REASONS = (*_UNDRAWN, "matched_original", "matched_other_photo")
 """What the manifest's column `filled` can say. It is null for a face that is released as drawn."""
-_FILLED = encode_crop(np.full((CROP_SIZE, CROP_SIZE, 3), 128, np.uint8))
+_GREY = 128
+_FILLED = encode_crop(np.full((CROP_SIZE, CROP_SIZE, 3), _GREY, np.uint8))
 """All of the crop: the hair or the outline may be what matched."""
 
 
@@ -82,6 +83,9 @@ def _draw(job: _Job, chunk: tuple[IntArray, IntArray, Embeddings, FloatArray]) -
     originals = job.store.crops(rows)
     new = generator.replace(originals, targets)
     reasons = why_undrawn(new, features(originals, landmarks, job.pack))
+    # Without the main face, the detector cannot take one that overlaps it for a part of it.
+    originals[new.masks == 1] = _GREY
+    new.crops[bystanders(originals, job.pack) & (new.masks < 1)] = _GREY
     faces = zip(new.crops, reasons, strict=True)
     return _Drawn([_FILLED if reason else encode_crop(crop) for crop, reason in faces], reasons)
 
@@ -127,8 +131,8 @@ def make_candidate(
     """Replace every face, and fill those that are not safe, in the new folder `out`.
 
     `embeddings` are those of `recogniser`, row for row with `faces`. It does the checking.
-    `pack` finds the landmarks of crops that came aligned. The result keeps the ids of the
-    originals, so it is private. Its rows may be in another order.
+    `pack` finds bystanders, who turn grey, and the landmarks of crops that came aligned. The result
+    keeps the ids of the originals, so it is private. Its rows may be in another order.
     """
     job = _Job(faces.store, pack, generator, key, config or CandidateConfig())
     if job.config.identity == "rotation":
