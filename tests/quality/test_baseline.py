@@ -95,7 +95,7 @@ def test_signoffs_survive_an_editor_and_a_damaged_line_is_named(workspace):
     sign(workspace, entry)
     assert load_signoffs(workspace, Acceptance) == [entry, entry]
     file.write_text(file.read_text() + "<<<<<<< HEAD\n")
-    with pytest.raises(UserError, match="line 3: damaged"):
+    with pytest.raises(UserError, match="line 4: damaged"):
         baseline_pin(workspace)
 
 

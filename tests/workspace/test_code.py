@@ -13,7 +13,7 @@ STAGES = [name for name in load_yaml(STARTER / "pipeline.yaml")["stages"] if nam
     ("file", "expected"),
     [
         ("tasks/evaluate.py", {"evaluate"}),
-        ("cleaning/cast.py", {"ingest", "teacher", "clean"}),
+        ("cleaning/cast.py", {"ingest", "teacher", "clean", "score"}),
         ("quality/gate.py", {"validate_raw", "validate_clean"}),
         ("reports/page_templates/style.css", {"report"}),
         ("data/tables.py", set(STAGES)),
