@@ -22,6 +22,7 @@ WEED_PORTS = [f"-{x}.port{y}" for x in ("s3", "master", "volume", "filer") for y
 
 # Tests compare bytes, which only the CPU promises. Those marked `gpu` ask for one themselves.
 os.environ[DEVICE_VARIABLE] = "cpu"
+os.environ["COLUMNS"] = "120"  # output is wrapped to the terminal
 
 
 @pytest.hookimpl(tryfirst=True)

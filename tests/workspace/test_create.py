@@ -106,10 +106,10 @@ def test_resolved_values_stay_put_as_the_source_grows(orl_source, tmp_path):
     assert load_yaml(workspace.resolved)["train.steps"] == first.settings.train.steps
 
 
-def test_steps_are_chosen_again_for_another_backbone(orl_source, tmp_path):
+def test_steps_are_chosen_again_for_another_backbone_or_batch(orl_source, tmp_path):
     workspace, _ = create_workspace(tmp_path / "ws", orl_source, "offline", [])
     steps = []
     for overrides in ([], ["train=micro", "train.batch_size=4"], ["train=micro"], []):
         settle(workspace, pins := make_pins(workspace, overrides))
         steps.append(pins.settings.train.steps)
-    assert steps[0] == steps[3] < steps[1] == steps[2]
+    assert steps[0] == steps[3] < steps[2] < steps[1]

@@ -1,6 +1,7 @@
 import pytest
 from dvc.utils.serialize import _yaml
 
+from facewright.cleaning.choices import NO_CHOICES_YET
 from facewright.errors import UserError
 from facewright.workspace.create import create_workspace
 from facewright.workspace.graph import open_repo, reproduce
@@ -9,7 +10,9 @@ from facewright.workspace.status import preview
 
 @pytest.fixture
 def workspace(orl_source, tmp_path):
-    return create_workspace(tmp_path / "ws", orl_source, "offline", ["profile=tiny"])[0]
+    made, _ = create_workspace(tmp_path / "ws", orl_source, "offline", ["profile=tiny"])
+    made.choices.write_text(NO_CHOICES_YET)  # as any run leaves it
+    return made
 
 
 @pytest.mark.parametrize(
