@@ -151,11 +151,19 @@ def _tidy(address: Address) -> None:
                 client.set_flow_run_state(run.id, skipped)
 
 
+def _starter(schedule: str, asker: str | None) -> str:
+    """Say who started this run. Prefect does not know who pressed a button on its page."""
+    with get_client(sync_client=True) as client:
+        if client.read_flow_run(flow_run.id).auto_scheduled:
+            return schedule
+    return f"{asker or 'a user of Prefect'}, through {schedule}"
+
+
 @flow(name=FLOW, persist_result=False)
-def scheduled(address: Address, job: Job, by: str) -> State[Any]:
+def scheduled(address: Address, job: Job, schedule: str, asker: str | None = None) -> State[Any]:
     """Each attempt starts at the head of the branch. Finished stages come from DVC's cache."""
     _tidy(address)
-    waits = list(job.retry_seconds)
+    waits, by = list(job.retry_seconds), _starter(schedule, asker)
     while True:
         try:
             return _attempt(address, job, by)

@@ -90,7 +90,7 @@ def save_schedule(address: Address, timetable: Timetable) -> None:
     parameters = {
         "address": address.model_dump(),
         "job": timetable.job.model_dump(),
-        "by": f"the schedule {timetable.name}, made by {getpass.getuser()}",
+        "schedule": f"the schedule {timetable.name}, made by {getpass.getuser()}",
     }
     with _client() as client:
         notifier = find_notifier(client, timetable.notify) if timetable.notify else None
@@ -140,7 +140,7 @@ def start_now(workspace_id: str, name: str) -> FlowRun:
     with _client() as client:
         deployment = _named(client, workspace_id, name)
         job = deployment.parameters["job"] | {"on_new_data": False}
-        parameters = {"job": job, "by": f"{getpass.getuser()}, through the schedule {name}"}
+        parameters = {"job": job, "asker": getpass.getuser()}
         return client.create_flow_run_from_deployment(deployment.id, parameters=parameters)
 
 

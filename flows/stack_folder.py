@@ -38,6 +38,16 @@ def _write_private(target: Path, lines: list[str]) -> None:
         partial.write_text("".join(f"{line}\n" for line in lines))
 
 
+def _choose_ports() -> dict[str, str]:
+    ports: dict[str, str] = {}
+    for name, preferred in PORTS.items():
+        port = free_port(preferred)
+        while str(port) in ports.values():
+            port = free_port(0)
+        ports[f"{name}_PORT"] = str(port)
+    return ports
+
+
 @dataclass(frozen=True)
 class StackFolder:
     path: Path
@@ -52,8 +62,7 @@ class StackFolder:
                 raise UserError(f"{path}: holds something other than a stack. Name a new folder.")
             path.mkdir(parents=True, exist_ok=True)
             path.chmod(0o711)  # PostgreSQL may run as another user
-            ports = {f"{name}_PORT": free_port(port) for name, port in PORTS.items()}
-            chosen = _VERSION | ports | {name: secrets.token_hex(24) for name in PASSWORDS}
+            chosen = _VERSION | _choose_ports() | {x: secrets.token_hex(24) for x in PASSWORDS}
             _write_private(file, [f"{name}={value}" for name, value in chosen.items()])
         pairs = (line.partition("=") for line in file.read_text(errors="replace").splitlines())
         values = {name.strip(): value.strip() for name, _, value in pairs}

@@ -8,8 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import boto3
 import httpx
@@ -17,7 +19,8 @@ import psutil
 import pytest
 from botocore.config import Config
 
-from facewright.flows.stack_folder import PASSWORDS, StackFolder
+from facewright.flows.processes import tethered
+from facewright.flows.stack_folder import PASSWORDS, PORTS, StackFolder
 from facewright.models.cache import cache_root
 
 GUIDE = Path(__file__).parents[2] / "docs/engineer.md"
@@ -28,7 +31,7 @@ def wait_until(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(2)
+        time.sleep(0.5)
     return found
 
 
@@ -89,6 +92,16 @@ class Stack:
         return boto3.client("s3", endpoint_url=self.folder.url("S3"), config=direct, **login)
 
 
+def alive_with(home):
+    """List the processes that descend from a test's, even if their parent has gone."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("PREFECT_HOME", "").startswith(str(home)):
+                found.append(process)
+    return found
+
+
 @pytest.fixture(scope="session")
 def guide():
     return re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL)
@@ -101,7 +114,7 @@ def stack(guide, offline_pack):
     ):
         pytest.skip("needs SeaweedFS's `weed` and PostgreSQL")
     # Not among pytest's folders, which are closed to the user that PostgreSQL runs as.
-    with tempfile.TemporaryDirectory(prefix="facewright-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="facewright-", dir="/tmp") as scratch:
         home = Path(scratch)
         home.chmod(0o711)
         (home / "cache").mkdir()
@@ -111,18 +124,17 @@ def stack(guide, offline_pack):
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "FACEWRIGHT_CACHE": str(home / "cache"),
             "PREFECT_HOME": str(home / "prefect"),
-            "PREFECT_WORKER_QUERY_SECONDS": "5",
+            "PREFECT_WORKER_QUERY_SECONDS": "1",
         }
-        command = ["sh", "-c", f"exec {guide[0]}"]
-        with psutil.Popen(command, cwd=home, env=environment, stdout=subprocess.PIPE) as process:
-            try:
-                assert process.stdout.readline(), "the stack did not start"
-                folder = StackFolder.open(home / "facewright-stack")
-                yield Stack(home, process, folder, environment | folder.client_environment())
-            finally:
-                family = process.children(recursive=True) if process.poll() is None else []
-                process.terminate()
-                process.wait(120)
-        assert not [
-            p for p in psutil.wait_procs(family, 20)[1] if p.status() != psutil.STATUS_ZOMBIE
-        ]
+        # Other tests, and the developer, may be about to take the usual ports.
+        with patch.dict(PORTS, dict.fromkeys(PORTS, 0)):
+            folder = StackFolder.open(home / "facewright-stack")
+        # With SIGINT ignored, as it is for whatever a script starts with `&`.
+        command = ["sh", "-c", f"trap '' INT; exec {guide[0]}"]
+        with tethered(command, cwd=home, env=environment, stdout=subprocess.PIPE) as process:
+            assert process.stdout.readline(), "the stack did not start"
+            running = psutil.Process(process.pid)
+            yield Stack(home, running, folder, environment | folder.client_environment())
+            process.terminate()
+            assert process.wait(300) == 0
+        wait_until(lambda: not alive_with(home), 60)

@@ -1,5 +1,7 @@
 """The engineer's guide on the demo's photos, with one run of every stage started by cron."""
 
+import getpass
+import json
 import subprocess
 
 import httpx
@@ -60,6 +62,15 @@ def test_a_worker_runs_the_demo_on_cron_and_a_fresh_clone_reruns_nothing(stack, 
     assert result["stages"] == {task["name"]: "cached" for task in tasks}
     assert result["registered_model"] == "models:/facewright/1"
     assert result["summary"]["inputs"] == len(list(stack.home.glob("photos/*/*")))
+
+
+def test_each_record_names_who_started_its_run(stack, followed):
+    shown = git(stack.home / "copy", "grep", "-h", '^ "by"', "HEAD", "--", "history")
+    schedule = f"the schedule {{}}, made by {getpass.getuser()}".format
+    assert {json.loads(f"{{{line.rstrip(',')}}}")["by"] for line in shown.splitlines()} == {
+        schedule("weekly"),
+        f"{getpass.getuser()}, through {schedule('nightly')}",
+    }
 
 
 def test_no_password_or_key_is_in_git_the_outputs_the_logs_or_the_servers(stack, followed):

@@ -7,15 +7,18 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from facewright.cleaning.choices import NO_CHOICES_YET
 from facewright.cli.main import app
 from facewright.errors import UserError
 from facewright.workspace.clones import Address, cloned
 from facewright.workspace.commits import commit, git, uncommitted
 from facewright.workspace.create import create_workspace
-from facewright.workspace.graph import open_repo
+from facewright.workspace.graph import PREFLIGHT, open_repo, reproduce
 from facewright.workspace.key import load_key
 from facewright.workspace.layout import Workspace
 from facewright.workspace.pinned import unpinned_settings
+from facewright.workspace.pinning import write_pins
+from facewright.workspace.preflight import make_pins
 from facewright.workspace.remote import Remote
 
 STAGE = {"cmd": "mkdir made && echo one > made/a && echo two > made/b", "outs": ["made"]}
@@ -110,6 +113,49 @@ def test_nothing_altered_travels_and_nothing_unsaved_is_replaced(make, tmp_path)
         facewright("push", "-C", root)
 
 
+def test_choices_are_neither_left_behind_nor_replaced_before_they_are_shared(make, tmp_path):
+    workspace = Workspace(root := make("ws", tmp_path / "remote"))
+
+    def choose(person):
+        workspace.choices.write_text(f"{NO_CHOICES_YET}drop,,{person}\n")
+
+    def take_in():
+        write_pins(workspace, make_pins(workspace, []))
+        with open_repo(workspace) as repo:
+            reproduce(repo, PREFLIGHT, lambda: None)
+
+    choose("Ann")
+    with pytest.raises(UserError, match="no run has taken it in"):
+        facewright("push", "-C", root, "--commit", "First")
+    take_in()
+    facewright("push", "-C", root, "--commit", "First")
+    facewright("pull", "-C", copy := clone(root))
+
+    choose("Bo")
+    take_in()
+    git(root, "checkout", "dvc.lock")  # as one does to make way for a worker's commit
+    with pytest.raises(UserError, match="choices that were never committed"):
+        facewright("pull", "-C", root)
+    take_in()
+    facewright("push", "-C", root, "--commit", "Second")
+    git(copy, "pull")
+    facewright("pull", "-C", copy)
+    assert Workspace(copy).choices.read_text().endswith("drop,,Bo\n")
+
+
+def test_a_conflict_is_not_committed(make, tmp_path):
+    root = make("ws", tmp_path / "remote")
+    ledger = root / "signoffs.jsonl"
+    ledger.write_text("first\n")
+    facewright("push", "-C", root, "--commit", "First")
+    (clone(root) / ledger.name).write_text("first\ntheirs\n")
+    facewright("push", "-C", tmp_path / "clone", "--commit", "Theirs")
+    ledger.write_text("first\nours\n")
+    git(root, "-c", "user.name=A", "-c", "user.email=a@localhost", "pull", "--autostash")
+    with pytest.raises(UserError, match=r"signoffs\.jsonl: in conflict"):
+        facewright("push", "-C", root, "--commit", "Ours")
+
+
 def test_pushing_needs_a_remote_and_committing_an_origin(make, tmp_path):
     root = make("ws", "null")
     with pytest.raises(UserError, match=r"storage\.remote is not set"):
@@ -126,10 +172,14 @@ def test_a_workers_copy_follows_the_origin_and_keeps_what_it_recorded(make, tmp_
     with pytest.raises(UserError, match="not shared yet"):
         Address.of(Workspace(root))
     (root / "resolved.yaml").write_text("ingest.shards: 2\n")
+    (root / "scratch").mkdir()
+    with (root / ".dvcignore").open("a") as ignored:
+        ignored.write("/scratch\n")
     (root / "signoffs.jsonl").write_text("first\nmistaken\n")
     facewright("push", "-C", root, "--commit", "First")
     address = Address.of(Workspace(root))
     with cloned(address) as (copy, _):
+        assert not (copy.root / "scratch").exists()
         assert load_key(copy, unpinned_settings(copy).release.key_fingerprint)
         (copy.root / "signoffs.jsonl").write_text("first\nmistaken\nthe worker's\n")
         (copy.root / "history").mkdir()

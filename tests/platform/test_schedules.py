@@ -1,5 +1,6 @@
 """Scheduled runs of one cheap stage, which the tests can hold up for as long as they like."""
 
+import getpass
 import json
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ import psutil
 import pytest
 import yaml
 
+from facewright.flows.processes import tethered
 from facewright.workspace.commits import git
 from facewright.workspace.create import create_workspace
 
@@ -120,8 +122,8 @@ def test_runs_take_turns_give_way_to_a_push_and_wait_for_new_data(stack, shared)
     with (shared.root / "conf/config.yaml").open("a") as config:
         config.write("rounds: 1\n")
     stack.json("push", "-C", shared.root, "--commit", "Meanwhile")
-    stack.wait_until(lambda: stack.state_of(second)["name"] != "Scheduled")
-    assert stack.state_of(second)["name"] == "Late"
+    assert stack.state_of(second)["type"] == "SCHEDULED"
+    assert not stack.prefect("work_pools/facewright/get_scheduled_flow_runs")  # for any worker
     shared.release()
 
     assert stack.ending(first)["name"] == "Completed"
@@ -130,9 +132,12 @@ def test_runs_take_turns_give_way_to_a_push_and_wait_for_new_data(stack, shared)
     assert shared.commits()[1:] == ["Meanwhile", "First"]
     git(shared.root, "pull")
     assert yaml.safe_load((shared.root / "params.yaml").read_text())["rounds"] == 1
+    asked = f"a user of Prefect, through the schedule job, made by {getpass.getuser()}"
+    records = [json.loads(file.read_text()) for file in shared.root.glob("history/*.json")]
+    assert [record["by"] for record in records] == [asked, asked]
 
     # New data, on a mount that is away when the run starts.
-    shared.define("--on-new-data", "--retry-after", "2s,5s,30s")
+    shared.define("--on-new-data", "--retry-after", "3s," * 200)
     photos = shared.root / "photos"
     (photos / f"{NAME} 0/0.png").unlink()
     photos.rename(shared.marks / "away")
@@ -161,11 +166,12 @@ def test_a_mistake_is_not_retried_and_is_reported_without_a_name(stack, shared, 
 
 
 def test_a_dead_workers_run_is_marked_crashed_and_the_next_can_be_cancelled(stack, shared, notices):
-    deployment = shared.define("--pool=doomed", "--dead-after=90s", "--notify=custom-webhook/team")
+    deployment = shared.define("--pool=doomed", "--dead-after=45s", "--notify=custom-webhook/team")
     command, before = ["facewright", "worker", "--pool=doomed"], shared.commits()
     elsewhere = stack.environment | {"FACEWRIGHT_CACHE": str(shared.marks / "cache")}
     shutil.copytree(stack.home / "cache", shared.marks / "cache", True, lambda *_: ["workspaces"])
-    with psutil.Popen(command, env=elsewhere, stdout=subprocess.DEVNULL) as worker:
+    with tethered(command, env=elsewhere, stdout=subprocess.DEVNULL) as started:
+        worker = psutil.Process(started.pid)
         try:
             dead, _ = shared.hold(deployment)
         finally:

@@ -47,6 +47,8 @@ def push(
     with locked(workspace):
         remote = remotes.Remote.of(workspace)
         origin = None if commit is None else commits.origin_of(workspace)
+        if origin:
+            remotes.require_recorded_choices(workspace)
         moved = remotes.push(workspace, remote, held_here(History.read(workspace)))
         result, lines = _told("Uploaded", remote, moved)
         if origin:

@@ -11,7 +11,7 @@ import typer
 
 from facewright.cli.output import AsJson, show
 from facewright.cli.servers import DEFAULT_POOL, Pool
-from facewright.cli.workspace import Folder
+from facewright.cli.workspace import WITHHELD_EXIT_CODE, Folder
 from facewright.errors import UserError
 from facewright.workspace.layout import Workspace
 
@@ -112,7 +112,7 @@ def schedule(
     require_variable(API_VARIABLE)
     check_prefect_server()
     from facewright.flows import schedules
-    from facewright.flows.automations import HEARTBEAT_SECONDS
+    from facewright.flows.automations import HEARTBEAT_SECONDS, WITHHELD
     from facewright.flows.timetable import READY_MADE, Job, Timetable, duration
     from facewright.workspace.clones import Address
     from facewright.workspace.remote import workspace_id
@@ -153,3 +153,5 @@ def schedule(
     show(as_json, result, lines + listed)
     if not completed:
         raise typer.Exit(1)
+    if wait and result["run"]["state"] == WITHHELD:
+        raise typer.Exit(WITHHELD_EXIT_CODE)

@@ -1,6 +1,7 @@
 """Commands that start and check shared servers."""
 
 import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -52,6 +53,8 @@ def stack(
     if not start:
         return show(as_json, result, lines)
     print("Starting the servers.", file=sys.stderr)
+    # A script's `&` ignores SIGINT. The servers would inherit that, and are stopped with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt), run_stack(folder, with_worker) as running:
         show(as_json, result, [*lines, ("Stop", "Ctrl-C")])
         while not (ended := [name for name, x in running.items() if x.poll() is not None]):

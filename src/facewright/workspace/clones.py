@@ -97,8 +97,12 @@ def _reset(top: Path, workspace: Workspace, address: Address) -> None:
 
 def _link_private_files(workspace: Workspace, home: Workspace) -> None:
     """Reach the sources and the key that lie in the original, where git does not carry them."""
-    ignored = (workspace.root / ".dvcignore").read_text().splitlines()
-    patterns = [line for line in ignored if line.startswith("/") and line not in _NEVER_LINKED]
+    # Those are hidden from both tools. What a user hides from one may be a place that stages write.
+    by_git, by_dvc = (
+        set(git(workspace.root, "show", f"HEAD:./{name}", check=False).splitlines())
+        for name in (".gitignore", ".dvcignore")
+    )
+    patterns = sorted(x for x in by_git & by_dvc if x.startswith("/") and x not in _NEVER_LINKED)
     for pattern in [*patterns, "/.facewright/release.key"]:
         pattern = re.sub(r"\\(.)", lambda escaped: glob.escape(escaped[1]), pattern)
         for name in glob.glob(pattern.strip("/"), root_dir=home.root):

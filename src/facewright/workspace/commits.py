@@ -46,7 +46,7 @@ def git(folder: Path, *arguments: str, check: bool = True) -> str:
         return done.stdout.rstrip("\n")
     said = without_passwords(done.stderr)
     if "[rejected]" in said:
-        raise OvertakenError("git push: the origin has newer commits. Run `git pull` first.")
+        raise OvertakenError("git push: the origin has newer commits. Run `git pull --rebase`.")
     passing = arguments[0] in _NETWORKED and not _LASTING.search(said)
     raise (ConnectionError if passing else UserError)(f"git stopped in {folder}: {said}")
 
@@ -62,6 +62,10 @@ def uncommitted(workspace: Workspace) -> list[str]:
 
 def commit(workspace: Workspace, message: str) -> str:
     """Commit the versioned files, if any have changed, and nothing else. Give the head's hash."""
+    if unmerged := git(workspace.root, "diff", "--name-only", "--diff-filter=U"):
+        raise UserError(
+            f"{unmerged.splitlines()[0]}: in conflict after a merge. Resolve it, and `git add` it."
+        )
     if names := uncommitted(workspace):
         files = [f":(literal){name}" for name in names]
         known = git(workspace.root, "config", "user.email", check=False)

@@ -15,13 +15,15 @@ from typing import Self
 import yaml
 from dvc.exceptions import DvcException
 
+from facewright.cleaning.choices import NO_CHOICES_YET
 from facewright.cluster.stores import Store, open_store
 from facewright.errors import UserError
 from facewright.files import atomic, remove_partials
 from facewright.progress import progress
+from facewright.workspace.commits import git
 from facewright.workspace.graph import open_repo
 from facewright.workspace.layout import Workspace
-from facewright.workspace.objects import FOLDER, is_intact, object_name
+from facewright.workspace.objects import FOLDER, is_intact, md5, object_name
 from facewright.workspace.pinned import unpinned_settings
 
 DVC_NAME = "facewright"
@@ -153,6 +155,30 @@ def present_digests(workspace: Workspace) -> set[str]:
         }
 
 
+def _has_choices(workspace: Workspace) -> bool:
+    return workspace.choices.exists() and workspace.choices.read_bytes() != NO_CHOICES_YET.encode()
+
+
+def require_recorded_choices(workspace: Workspace) -> None:
+    """Stop if a commit would leave a person's choices behind, as only `dvc.lock` names them."""
+    if _has_choices(workspace) and md5(workspace.choices) not in present_digests(workspace):
+        raise UserError(
+            f"{workspace.choices}: no run has taken it in, so others would not get it. "
+            "Run first: `facewright run ingest` is enough."
+        )
+
+
+def _spare_choices(workspace: Workspace, recorded: set[str]) -> None:
+    """Stop at choices that this branch never had. DVC would drop them, as its cache has a copy."""
+    if not _has_choices(workspace) or (digest := md5(workspace.choices)) in recorded:
+        return
+    if not git(workspace.root, "log", "-1", f"-S{digest}", "--", "dvc.lock", check=False):
+        raise UserError(
+            f"{workspace.choices}: holds choices that were never committed. Move it away and "
+            "merge it afterwards, or let `facewright pull --force` replace it."
+        )
+
+
 def push(workspace: Workspace, remote: Remote, also: Iterable[str] = ()) -> Moved:
     """Upload the present version, and `also` these hashes. The caller holds the workspace."""
     moved = remote.send({*present_digests(workspace), *also})
@@ -164,7 +190,10 @@ def push(workspace: Workspace, remote: Remote, also: Iterable[str] = ()) -> Move
 
 def pull(workspace: Workspace, remote: Remote, force: bool = False) -> Moved:
     """Put the outputs that `dvc.lock` records in place. The caller holds the workspace."""
-    moved = remote.fetch(present_digests(workspace))
+    recorded = present_digests(workspace)
+    if not force:
+        _spare_choices(workspace, recorded)
+    moved = remote.fetch(recorded)
     with open_repo(workspace) as repo:
         try:
             repo.checkout(force=force, allow_missing=True)
