@@ -50,7 +50,7 @@ class Shared:
         return run, psutil.Process(int(self.stack.wait_until((self.marks / "pid").read_text)))
 
     def release(self):
-        (self.marks / "hold").unlink()
+        (self.marks / "hold").unlink(missing_ok=True)
 
     def log(self, run):
         lines = self.stack.prefect("logs/filter", logs={"flow_run_id": {"any_": [run]}})
@@ -77,6 +77,13 @@ def shared(stack, orl_source, tmp_path_factory):
     git(root, "remote", "add", "origin", "../ws.git")
     stack.json("push", "-C", root, "--commit", "First")
     return Shared(stack, root, home / "ws.git", home)
+
+
+@pytest.fixture(autouse=True)
+def released(shared):
+    """Keep a test that fails from blocking the queue for the rest."""
+    yield
+    shared.release()
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +130,11 @@ def test_runs_take_turns_give_way_to_a_push_and_wait_for_new_data(stack, shared)
         config.write("rounds: 1\n")
     stack.json("push", "-C", shared.root, "--commit", "Meanwhile")
     assert stack.state_of(second)["type"] == "SCHEDULED"
-    assert not stack.prefect("work_pools/facewright/get_scheduled_flow_runs")  # for any worker
+    queue = stack.prefect(f"flow_runs/{second}", "GET")["work_queue_name"]
+    # What a second worker would be offered.
+    assert not stack.prefect(
+        "work_pools/facewright/get_scheduled_flow_runs", work_queue_names=[queue]
+    )
     shared.release()
 
     assert stack.ending(first)["name"] == "Completed"
@@ -185,7 +196,6 @@ def test_a_dead_workers_run_is_marked_crashed_and_the_next_can_be_cancelled(stac
     assert len(shared.schedule("--cancel")["cancelled"]) == 1
     assert stack.ending(run)["name"] == "Cancelled"
     stack.wait_until(lambda: is_gone(stage), 60)
-    shared.release()
     assert shared.commits() == before
     assert not stack.mlflow_runs("attributes.status = 'RUNNING'")
     tasks = stack.prefect("task_runs/filter", flow_runs={"id": {"any_": [dead]}})
