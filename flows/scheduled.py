@@ -4,6 +4,7 @@ import errno
 import re
 import socket
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +13,7 @@ from prefect import flow, get_client, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import State
+from prefect.exceptions import ObjectNotFound
 from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed, Crashed, Failed
 from prefect.variables import Variable
@@ -148,7 +150,8 @@ def _tidy(address: Address) -> None:
                 skipped: State[Any] = Cancelled(
                     name="Skipped", message=f"{flow_run.name} does its work."
                 )
-                client.set_flow_run_state(run.id, skipped)
+                with suppress(ObjectNotFound):  # the schedule has just been paused or replaced
+                    client.set_flow_run_state(run.id, skipped)
 
 
 def _starter(schedule: str, asker: str | None) -> str:

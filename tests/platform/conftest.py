@@ -60,7 +60,7 @@ class Stack:
     def prefect(self, path, method="POST", **body):
         login = tuple(self.environment["PREFECT_API_AUTH_STRING"].split(":"))
         url = f"{self.environment['PREFECT_API_URL']}/{path}"
-        sent = body if method == "POST" else None
+        sent = body if method in ("POST", "PATCH") else None
         answer = WEB.request(method, url, json=sent, auth=login)
         return answer.raise_for_status().json() if answer.content else None
 

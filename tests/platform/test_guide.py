@@ -3,6 +3,7 @@
 import getpass
 import json
 import subprocess
+from datetime import UTC, datetime
 
 import httpx
 import psutil
@@ -33,15 +34,20 @@ def followed(stack, guide):
 
     plant_noise(stack.home / "photos")
     shell(share + schedule)
-    listed = stack.json("schedule", "-C", stack.home / "ws", "weekly", "--cron=* * * * *")[
-        "schedules"
-    ]
+    # A sixth field counts seconds. Several runs fall due while the pool is paused.
+    stack.prefect("work_pools/facewright", "PATCH", is_paused=True)
+    often = ("weekly", "--cron=* * * * * */2")
+    listed = stack.json("schedule", "-C", stack.home / "ws", *often)["schedules"]
     assert [one["name"] for one in listed] == ["nightly", "weekly"]
-    wanted = {
-        "deployments": {"name": {"any_": [listed[1]["deployment"].partition("/")[2]]}},
-        "flow_runs": {"state": {"type": {"not_any_": ["SCHEDULED"]}}},
-    }
-    (run,) = stack.wait_until(lambda: stack.prefect("flow_runs/filter", **wanted))
+    weekly = {"name": {"any_": [listed[1]["deployment"].partition("/")[2]]}}
+
+    def runs(**wanted):
+        return stack.prefect("flow_runs/filter", deployments=weekly, flow_runs=wanted)
+
+    stack.wait_until(lambda: runs(expected_start_time={"before_": f"{datetime.now(UTC)}"})[1:])
+    stack.prefect("work_pools/facewright", "PATCH", is_paused=False)
+    stack.wait_until(lambda: runs(state={"name": {"any_": ["Skipped"]}}))
+    (run,) = runs(state={"type": {"any_": ["RUNNING"]}})
     assert run["auto_scheduled"]
     stack.prefect(f"deployments/{run['deployment_id']}/pause_deployment")
     state = stack.ending(run["id"], seconds=3000)

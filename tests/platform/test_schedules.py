@@ -198,6 +198,10 @@ def test_a_dead_workers_run_is_marked_crashed_and_the_next_can_be_cancelled(stac
     stack.wait_until(lambda: is_gone(stage), 60)
     assert shared.commits() == before
     assert not stack.mlflow_runs("attributes.status = 'RUNNING'")
+    (tracked,) = stack.mlflow_runs(f"tags.`prefect.flow_run_id` = '{run}'")
+    (record,) = stack.home.glob(f"cache/workspaces/*/history/{tracked['info']['run_id']}.json")
+    assert tracked["info"]["status"] == "KILLED"
+    assert json.loads(record.read_text())["outcome"] == "cancelled"
     tasks = stack.prefect("task_runs/filter", flow_runs={"id": {"any_": [dead]}})
     assert [task["state_name"] for task in tasks] == ["Crashed"]
 

@@ -74,12 +74,12 @@ def recording(
             params=present_params(root),
         )
         save_record(root, record.model_copy(update={"by": by or record.by}))
-    outcome: Ending = "failed"
+    outcome: Ending = "cancelled"  # by Ctrl-C, or by Prefect's own exception for a signal
     try:
         yield
         outcome = "finished"
-    except KeyboardInterrupt:
-        outcome = "cancelled"
+    except (Exception, SystemExit):
+        outcome = "failed"
         raise
     finally:
         _update(root, run, finished, outcome=outcome)

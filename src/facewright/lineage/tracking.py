@@ -118,12 +118,12 @@ class Experiment:
     @contextmanager
     def closing(self, run: Run) -> Iterator[Run]:
         """Close a run with the way in which the block ended."""
-        status = "FAILED"
+        status = "KILLED"  # by Ctrl-C, or by Prefect's own exception for a signal
         try:
             yield run
             status = "FINISHED"
-        except KeyboardInterrupt:
-            status = "KILLED"
+        except (Exception, SystemExit):
+            status = "FAILED"
             raise
         finally:
             self.client.set_terminated(run.id, status)
