@@ -72,7 +72,7 @@ class NoBackbone(nn.Module):
         return self.gain * torch.randn(len(images), DIM, device=images.device)
 
 
-def our_step(case: Case, device: str, ranks: Ranks) -> Step:
+def our_step(case: Case, device: str, ranks: Ranks, half: bool = True) -> Step:
     config = TrainConfig(
         backbone=f"iresnet{case.depth or 50}",
         batch_size=case.faces * case.ranks,
@@ -82,7 +82,7 @@ def our_step(case: Case, device: str, ranks: Ranks) -> Step:
         sample_rate=SAMPLE_RATE,
         jitter=0,
         device=device,
-        precision="bf16",
+        precision="bf16" if half else "fp32",
     )
     if case.depth:
         recipe = from_scratch(config)
@@ -103,7 +103,7 @@ def our_step(case: Case, device: str, ranks: Ranks) -> Step:
     return step
 
 
-def peer_step(case: Case, device: str, checkout: Path) -> Step:
+def peer_step(case: Case, device: str, checkout: Path, half: bool) -> Step:
     warnings.simplefilter("ignore", FutureWarning)
     if device == "cpu":
         Tensor.cuda = lambda tensor: tensor
@@ -116,13 +116,13 @@ def peer_step(case: Case, device: str, checkout: Path) -> Step:
 
     tuned = case.who == "tuned"
     layout = torch.channels_last if tuned else torch.contiguous_format
-    network = get_model(f"r{case.depth}", fp16=True) if case.depth else NoBackbone()
+    network = get_model(f"r{case.depth}", fp16=half) if case.depth else NoBackbone()
     network.to(device, memory_format=layout)
     if case.ranks > 1:
         network = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
         network.register_comm_hook(None, fp16_compress_hook)
     margin = CombinedMarginLoss(64, 1.0, 0.0, MARGIN)
-    head = PartialFC_V2(margin, DIM, case.classes, SAMPLE_RATE, fp16=tuned).to(device)
+    head = PartialFC_V2(margin, DIM, case.classes, SAMPLE_RATE, fp16=tuned and half).to(device)
     groups = [{"params": part.parameters()} for part in (network, head)]
     optimiser = torch.optim.SGD(groups, RATE, 0.9, weight_decay=5e-4, fused=tuned or None)
     scaler = torch.amp.GradScaler(device, init_scale=2**10, enabled=device == "cuda")
@@ -154,8 +154,10 @@ def work(case: Case, rank: int, meeting: str, options: argparse.Namespace) -> Fi
     random, side = np.random.default_rng(0), 112 if case.depth else 1
     heap = nullcontext() if case.who == "arcface_torch" else reusing_memory()
     with join(device) as ranks, heap:
-        ours = case.who == "facewright"
-        step = our_step(case, device, ranks) if ours else peer_step(case, device, options.checkout)
+        if case.who == "facewright":
+            step = our_step(case, device, ranks, not options.fp32)
+        else:
+            step = peer_step(case, device, options.checkout, not options.fp32)
         seconds, sent = [], []
         for _ in range(30 if gpu else 1 + options.steps):
             images = torch.randn(case.faces, 3, side, side, device=device)
@@ -220,6 +222,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--classes", nargs="+", type=int, default=[500_000, 2_000_000])
     parser.add_argument("--steps", type=int, default=2, help="timed steps on a CPU")
+    parser.add_argument("--fp32", action="store_true", help="for a CPU without bf16")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     parser.add_argument("--worker", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
