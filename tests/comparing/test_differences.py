@@ -143,6 +143,7 @@ def test_the_page_says_that_paths_differ_and_shows_none(entrant):
     for at, one in enumerate(pair):
         one.origin, place = f"/home/Ann Lee/{one.name}", f"/home/Ann Lee/{at}"
         keys = ("source.path", "sources.staff.path", "attributes.sheets", "models.pack")
+        keys += ("audit.recognisers.arcface", "test_sets.lfw.path")
         one.settings = dict.fromkeys(keys, place) | {"train.steps": f"{at}7531"}
     page = render_comparison(pair, None)
     assert "Ann Lee" not in page

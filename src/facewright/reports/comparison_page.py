@@ -1,6 +1,5 @@
 """The comparison as one HTML file, with no face or name, that loads nothing from anywhere."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -22,9 +21,8 @@ from facewright.reports.comparison_text import (
 from facewright.reports.drawing import COLOURS, literal, new_axes, png
 from facewright.reports.fruits import figure_text, subset_title
 from facewright.reports.templating import page_environment
+from facewright.workspace.places import may_hold_path
 from facewright.workspace.signoffs import Promotion
-
-_PATHS = re.compile(r"sources?\b|attributes\.(sheets|models)|models\.|compute\.|storage\.")
 
 
 def _gain_chart(section: Section, names: list[str]) -> Figure | None:
@@ -87,7 +85,7 @@ def _tables(section: Section) -> dict[str, list[str]]:
 
 def _without_paths(rows: list[list[str]]) -> list[list[str]]:
     """Say only that a path differs. It may name a person or a machine."""
-    return [[key, "differs"] if _PATHS.match(key) else [key, *cells] for key, *cells in rows]
+    return [[key, "differs"] if may_hold_path(key) else [key, *cells] for key, *cells in rows]
 
 
 def render_comparison(entrants: list[Entrant], decision: Promotion | None) -> str:

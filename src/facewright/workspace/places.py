@@ -18,11 +18,14 @@ def reported(section: str, settings: Any) -> Any:
     return {key: value for key, value in settings.items() if key not in hidden}
 
 
+def may_hold_path(key: str) -> bool:
+    """Say whether a setting, by its dotted name, may be or hold a path."""
+    section, *rest = key.split(".")
+    hidden = NOT_REPORTED.get(section)
+    return bool(hidden and (hidden is True or not rest or rest[0] in hidden))
+
+
 def reported_argument(argument: str) -> str:
     """Give a KEY=VALUE from the command line, less a value that may be or hold a path."""
     key, is_setting, _ = argument.partition("=")
-    section, *rest = key.lstrip("+~").split(".")
-    hidden = NOT_REPORTED.get(section)
-    if is_setting and hidden and (hidden is True or not rest or rest[0] in hidden):
-        return f"{key}=..."
-    return argument
+    return f"{key}=..." if is_setting and may_hold_path(key.lstrip("+~")) else argument
