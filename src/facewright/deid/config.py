@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 from facewright.config import Config, Device, Precision
 from facewright.deid.ciagan import config as of_ciagan
 from facewright.deid.iirc import config as of_iirc
-from facewright.training.config import RunConfig
+from facewright.training.config import RunConfig, cpu_speed
+
+_FEWEST_STEPS, _MOST_GPU_STEPS = 500, 100_000
 
 Method = Literal["iirc", "ciagan"]
 Identity = Literal["per_person", "unlinkable", "rotation"]
@@ -52,5 +54,10 @@ def suggest_steps(
     faces: int, device: Device, precision: Precision, cores: int, method: Method = "iirc"
 ) -> int:
     """Give the training steps that suit this many training faces on this hardware."""
-    suggest = of_ciagan.suggest_steps if method == "ciagan" else of_iirc.suggest_steps
-    return suggest(faces, device, precision, cores)
+    own = of_ciagan if method == "ciagan" else of_iirc
+    wanted: int = max(round(own.STEPS_PER_FACE * faces), _FEWEST_STEPS)
+    if device == "cuda":
+        return min(wanted, _MOST_GPU_STEPS)
+    on_two_cores = min(wanted, own.MOST_CPU_STEPS)
+    # Batches this small gain nothing beyond eight cores.
+    return int(round(on_two_cores * cpu_speed(precision, min(cores, 8)), -1))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from facewright.errors import UserError
+from facewright.workspace.findings import Findings
 from facewright.workspace.graph import open_repo
 from facewright.workspace.layout import Workspace
 
@@ -28,7 +29,7 @@ def current_teacher(workspace: Workspace, lock: dict[str, Any], number: int) -> 
     if not hashes:
         return ""
     findings = stored_file(workspace, hashes[f"metrics/teacher_{number}.json"])
-    if not json.loads(findings.read_bytes())["promoted"]:
+    if not Findings.load(findings).metrics["promoted"]:
         return ""
     listing = stored_file(workspace, hashes[f"out/rounds/{number}/teacher"])
     files = {entry["relpath"]: entry["md5"] for entry in json.loads(listing.read_bytes())}

@@ -4,13 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from facewright.config import Config, Device, Precision
-from facewright.training.config import cpu_speed
+from facewright.config import Config
 
 RUN_DEFAULTS = {"batch_size": 8, "warmup_share": 0.03}
 """The run's settings where the user gives none."""
 
-_FEWEST_STEPS, _MOST_CPU_STEPS, _MOST_GPU_STEPS = 500, 2000, 100_000
+STEPS_PER_FACE, MOST_CPU_STEPS = 1, 2000
 
 
 class CiaganConfig(Config):
@@ -43,12 +42,3 @@ class CiaganConfig(Config):
     """How much a mixture must keep away from every training identity."""
     reconstruction_weight: float = Field(default=2.0, ge=0)
     """How much a face with its own identity must have the photo's light. The paper has none."""
-
-
-def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) -> int:
-    """Give the training steps that suit this many training faces on this hardware."""
-    wanted = max(faces, _FEWEST_STEPS)
-    if device == "cuda":
-        return min(wanted, _MOST_GPU_STEPS)
-    on_two_cores = min(wanted, _MOST_CPU_STEPS)
-    return int(round(on_two_cores * cpu_speed(precision, min(cores, 8)), -1))

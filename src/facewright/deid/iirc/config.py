@@ -4,16 +4,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from facewright.config import Config, Device, Precision
-from facewright.training.config import cpu_speed
+from facewright.config import Config
 
 RUN_DEFAULTS = {"batch_size": 8, "warmup_share": 0.03}
 """The run's settings where the user gives none."""
 
-_FEWEST_STEPS = 500
-_MOST_CPU_STEPS = 2500
-_MOST_GPU_STEPS = 100_000
-_STEPS_PER_FACE = 0.5
+STEPS_PER_FACE, MOST_CPU_STEPS = 0.5, 2500
 
 
 class IircConfig(Config):
@@ -66,13 +62,3 @@ class IircConfig(Config):
                 "to cover the eyes and the mouth, to 0.9. The paper has 78 of 128"
             )
         return self
-
-
-def suggest_steps(faces: int, device: Device, precision: Precision, cores: int) -> int:
-    """Give the training steps that suit this many training faces on this hardware."""
-    wanted = max(round(_STEPS_PER_FACE * faces), _FEWEST_STEPS)
-    if device == "cuda":
-        return min(wanted, _MOST_GPU_STEPS)
-    on_two_cores = min(wanted, _MOST_CPU_STEPS)
-    # Batches this small gain nothing beyond eight cores.
-    return int(round(on_two_cores * cpu_speed(precision, min(cores, 8)), -1))
